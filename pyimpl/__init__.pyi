@@ -1,0 +1,3 @@
+from . import datasets as datasets
+from . import errors as errors
+from .estimates import Estimates as Estimates

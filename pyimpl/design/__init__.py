@@ -1,0 +1,1 @@
+"""R's formulas and expressions, from a data frame to a model matrix."""

@@ -1,0 +1,1 @@
+"""Super Learner and its learners."""

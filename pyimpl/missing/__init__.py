@@ -1,0 +1,1 @@
+"""Amputation, multiple imputation and pooling."""

@@ -1,0 +1,1 @@
+"""Continuous-time marginal structural models."""

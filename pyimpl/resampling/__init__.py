@@ -1,0 +1,1 @@
+"""Bootstrap and Monte Carlo runs."""

@@ -1,0 +1,1 @@
+"""Sensitivity to unmeasured confounding."""

@@ -1,0 +1,1 @@
+"""Each paper's scenarios. No published result is known here."""

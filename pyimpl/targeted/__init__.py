@@ -1,0 +1,1 @@
+"""Targeted maximum likelihood estimation."""

@@ -1,0 +1,1 @@
+"""Triangulation of causal estimators."""
