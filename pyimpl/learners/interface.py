@@ -1,0 +1,77 @@
+"""What a learner is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyimpl.errors import FitError
+from pyimpl.estimates import Floats
+
+if TYPE_CHECKING:
+    from pyimpl.rng.stream import RStream
+
+Family = Literal["binomial", "gaussian"]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Rows to learn from, already checked: finite float64, and no negative weight.
+
+    ``x`` is n by p, in either layout, with no intercept column.
+    """
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    family: Family
+
+    def rows(self, chosen: NDArray[np.bool_] | NDArray[np.int64]) -> Training:
+        """The chosen rows, by mask or by position."""
+        return Training(self.x[chosen], self.y[chosen], self.weights[chosen], self.family)
+
+    @property
+    def is_binomial(self) -> bool:
+        return self.family == "binomial"
+
+    def require_two_classes(self, method: str, at_least: int = 1) -> None:
+        """Refuse an outcome that a classifier cannot learn from."""
+        ones, zeros = np.count_nonzero(self.y == 1), np.count_nonzero(self.y == 0)
+        if ones + zeros < len(self.y):
+            raise FitError(f"{method} needs a binomial outcome coded 0 or 1")
+        if min(ones, zeros) < at_least:
+            raise FitError(
+                f"{method} needs at least {at_least} of each outcome class; "
+                f"got {zeros} zeros and {ones} ones"
+            )
+
+
+Predictor = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Predicted means for the rows asked about, and a function that predicts for other rows."""
+
+    predictions: Floats
+    predict: Predictor
+
+    @classmethod
+    def at(cls, new_x: Floats, predict: Predictor) -> Fitted:
+        return cls(predict(new_x), predict)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """``fit(training, new_x, stream)`` trains and predicts in one call, as R's wrappers do.
+
+    The two cannot be parted, because how far R's forest moves the stream depends on ``new_x``.
+    ``fit`` raises ``FitError`` where there is no usable fit, and never warns.
+    """
+
+    name: str
+    fit: Callable[[Training, Floats, RStream], Fitted]
