@@ -1,0 +1,111 @@
+"""Equally likely positions, as R's ``sample`` draws them. All are 0-based.
+
+The "Rounding" kind scales one uniform. The "Rejection" kind takes the top 16 bits of as many
+words as it needs, keeps the low ceil(log2 n) bits, and tries again unless they are below n.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+from numpy.typing import NDArray
+
+from pyimpl.compiled import kernel
+from pyimpl.rng.twister import ROUNDING, Words, next_word, next_words, uniform
+
+Positions = NDArray[np.int64]
+
+# Up to here each try costs exactly one word, so whole blocks can be handled at once.
+_ONE_WORD = 2**15
+
+
+@kernel
+def _bits(n: int) -> int:
+    return 64 - leading_zeros(np.int64(n - 1))
+
+
+@kernel
+def index(state: Words, n: int) -> int:
+    """``sample.int(n, 1) - 1``, for n >= 1."""
+    if state[ROUNDING]:
+        u = uniform(state)
+        if n >= 2**31:
+            u = (math.floor(2.0**25 * u) + uniform(state)) / 2.0**25
+        return int(n * u)
+    bits = _bits(n)
+    while True:
+        value = 0
+        for _ in range(bits // 16 + 1):
+            value = (value << 16) | (np.int64(next_word(state)) >> 16)
+        value &= (1 << bits) - 1
+        if value < n:
+            return value
+
+
+@kernel
+def fill_indices(state: Words, n: int, out: Positions) -> None:
+    """``sample.int(n, len(out), replace = TRUE) - 1``."""
+    if state[ROUNDING] or n > _ONE_WORD:
+        for i in range(len(out)):
+            out[i] = index(state, n)
+        return
+    mask = (1 << _bits(n)) - 1
+    done = 0
+    while done < len(out):
+        words = next_words(state, len(out) - done)
+        for i in range(len(words)):
+            # A rejected value is overwritten, which is cheaper than a mispredicted branch.
+            value = (np.int64(words[i]) >> 16) & mask
+            out[np.uint64(done)] = value
+            done += value < n
+
+
+@kernel
+def fill_counts(state: Words, size: int, counts: NDArray[np.float64]) -> None:
+    """``tabulate(sample.int(n, size, replace = TRUE), n)``, where n is ``len(counts)``."""
+    n = len(counts)
+    mask = np.uint32((1 << _bits(n)) - 1)
+    tally = np.zeros(mask + 1, np.uint32)
+    if state[ROUNDING] or n > _ONE_WORD:
+        for _ in range(size):
+            tally[index(state, n)] += 1
+    else:
+        while size > 0:
+            # Rejected values are tallied too, past the end of what is returned.
+            words = next_words(state, size)
+            for i in range(len(words)):
+                tally[(words[i] >> np.uint32(16)) & mask] += 1
+            for i in range(len(words)):
+                size -= np.uint32((words[i] >> np.uint32(16)) & mask) < np.uint32(n)
+    for i in range(n):
+        counts[i] = tally[i]
+
+
+@kernel
+def fill_distinct(state: Words, n: int, out: Positions) -> None:
+    """``sample.int(n, len(out)) - 1``: the last item left takes the place of each one drawn."""
+    remaining = np.empty(n, np.int64)
+    for i in range(n):
+        remaining[i] = i
+    done = 0
+    while done < len(out):
+        # The places are drawn first, for as long as they need the same number of bits.
+        left = n - done
+        stop = min(len(out), done + left - (1 << _bits(left)) // 2)
+        if state[ROUNDING] or left > _ONE_WORD:
+            for i in range(done, stop):
+                out[i] = index(state, n - i)
+            done = stop
+        mask = (1 << _bits(left)) - 1
+        while done < stop:
+            words = next_words(state, stop - done)
+            for i in range(len(words)):
+                value = (np.int64(words[i]) >> 16) & mask
+                out[np.uint64(done)] = value
+                done += value < n - done
+    for i in range(len(out)):
+        place = out[i]
+        out[i] = remaining[place]
+        remaining[place] = remaining[n - 1 - i]
