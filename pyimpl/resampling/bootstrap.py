@@ -1,0 +1,173 @@
+"""The nonparametric bootstrap, of rows or of whole clusters, on R's stream."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyimpl.design import checks, frames
+from pyimpl.errors import DataError, DataWarning, FitError
+from pyimpl.estimates import Estimates, Floats, Inferential
+from pyimpl.resampling.attempts import as_estimates
+from pyimpl.resampling.montecarlo import monte_carlo
+from pyimpl.resampling.replicates import Replicates
+from pyimpl.rng.stream import RStream, Seed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Inferential):
+    """The original sample's estimates, with the covariance of the resamples' estimates.
+
+    Each variance uses the resamples in which its term succeeded, and each covariance those in
+    which both did. ``clusters`` counts the clusters, if those were resampled; intervals then use
+    t with one degree of freedom fewer.
+    """
+
+    estimates: Estimates
+    replicates: Replicates
+    clusters: int | None
+
+    def draws(self, names: Sequence[str] | None = None) -> Floats:
+        """Resamples by terms, with ratios as logs and NaN for failures."""
+        return _draws(self.replicates, self.estimates.names if names is None else names)
+
+    def percentile(self, level: float = 0.95) -> pd.DataFrame:
+        """Percentile intervals, from R's default ``quantile``."""
+        tail = (1 - checks.probability(level, "level")) / 2
+        limits = pd.DataFrame(self.draws()).quantile([tail, 1 - tail]).to_numpy()
+        return self.tidy()[["term", "estimate"]].assign(
+            conf_low=self.estimates.reported(limits[0]),
+            conf_high=self.estimates.reported(limits[1]),
+        )
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The distribution of the resamples' estimates, with a dash at the original one."""
+        from pyimpl.plots.replicates import distribution_plot
+
+        reported = self.estimates.reported
+        draws = np.array([reported(row) for row in self.draws()])
+        return distribution_plot(
+            self.estimates.names, draws, reported(self.estimates.estimate), ax=ax
+        )
+
+    def _heading(self) -> str:
+        units = "rows" if self.clusters is None else f"{self.clusters:,} clusters"
+        return f"Bootstrap of {units}, {len(self.replicates):,} resamples"
+
+    def _notes(self) -> Sequence[str]:
+        return self.replicates.failure_notes()
+
+
+def bootstrap(
+    statistic: Callable[[pd.DataFrame], Any],
+    data: Any,
+    *,
+    replicates: int = 500,
+    cluster: Any = None,
+    seed: Seed = None,
+    jobs: int = 1,
+    checkpoint: Path | str | None = None,
+    progress: bool = False,
+) -> Bootstrap:
+    """Resample rows, or whole clusters, and repeat ``statistic`` on each resample.
+
+    The resamples are those of R's ``replicate(B, statistic(data[sample(n, replace = TRUE), ]))``.
+    Clusters are numbered as they first appear, and one drawn twice keeps its label in both
+    copies. ``statistic`` returns what ``monte_carlo`` takes, and the other options are its.
+
+    >>> data = pd.DataFrame({"x": np.arange(100.0)})
+    >>> result = bootstrap(lambda rows: {"mean": rows["x"].mean()}, data, seed=1)
+    >>> result.estimates.std_error.round().item()
+    3.0
+    """
+    frame = frames.as_frame(data)
+    return bootstrap_rows(
+        partial(_on_frame, statistic, frame),
+        len(frame),
+        replicates=replicates,
+        clusters=None if cluster is None else frames.group_codes(cluster, "cluster", frame)[0],
+        seed=seed,
+        jobs=jobs,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+
+
+def bootstrap_rows(
+    statistic: Callable[[Rows], Any],
+    n: int,
+    *,
+    replicates: int = 500,
+    clusters: Rows | None = None,
+    original: Estimates | None = None,
+    label: str = "Bootstrap",
+    **options: Any,
+) -> Bootstrap:
+    """``bootstrap`` for a statistic of row positions. ``clusters`` holds codes from 0, all used.
+
+    ``original`` spares the call on the original sample. ``options`` go to ``monte_carlo``.
+    """
+    replicates = checks.count(replicates, "replicates", minimum=2)
+    units = n if clusters is None else int(clusters.max()) + 1
+    if units < 2:
+        raise DataError(f"a bootstrap needs 2 or more {'rows' if clusters is None else 'clusters'}")
+    found = as_estimates(statistic(np.arange(n))) if original is None else original
+    analyse = statistic if clusters is None else _OfClusters(statistic, clusters)
+    run = monte_carlo(analyse, replicates, draw=partial(_pick, units), label=label, **options)
+    draws = _draws(run, found.names)
+    successes = np.isfinite(draws).sum(axis=0)
+    if ((successes < 2) & np.isfinite(found.estimate)).any():
+        raise FitError("too few resamples succeeded. " + ". ".join(run.failure_notes()))
+    if run.failures:
+        message = "the bootstrap leaves out failed resamples. " + run.failure_notes()[0]
+        warnings.warn(message, DataWarning, stacklevel=3)
+    estimates = Estimates(
+        found.names,
+        found.estimate,
+        pd.DataFrame(draws).cov() if run.failures else np.atleast_2d(np.cov(draws.T)),
+        df=np.inf if clusters is None else units - 1,
+        scale=found.scale,
+        bounds=found.bounds,
+    )
+    return Bootstrap(estimates, run, None if clusters is None else units)
+
+
+def _draws(run: Replicates, names: Sequence[str]) -> Floats:
+    return pd.DataFrame(run.working, columns=run.names).reindex(columns=list(names)).to_numpy()
+
+
+def _pick(units: int, stream: RStream) -> Rows:
+    return stream.sample_indices(units, replace=True)
+
+
+def _on_frame(statistic: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, rows: Rows) -> Any:
+    return statistic(frame.take(rows).reset_index(drop=True))
+
+
+class _OfClusters:
+    """Turns a statistic of rows into one of picked clusters."""
+
+    def __init__(self, statistic: Callable[[Rows], Any], codes: Rows) -> None:
+        self.statistic = statistic
+        self.order = np.argsort(codes, kind="stable")
+        self.sizes = np.bincount(codes)
+        self.ends = np.cumsum(self.sizes)
+
+    def __call__(self, picked: Rows) -> Any:
+        sizes = self.sizes[picked]
+        ends = np.cumsum(sizes)
+        places = np.arange(ends[-1]) + np.repeat(self.ends[picked] - ends, sizes)
+        return self.statistic(self.order[places])
