@@ -53,7 +53,7 @@ def _relative_curvature(link: int, eta: float, mu: float) -> float:
         return 1.0 - 2.0 * mu
     if link == PROBIT:
         return -eta
-    return 1.0 if link == LOG or link == CLOGLOG else 0.0
+    return 1.0 if link in (LOG, CLOGLOG) else 0.0
 
 
 @kernel

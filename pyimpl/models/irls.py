@@ -53,6 +53,8 @@ class IrlsFit(NamedTuple):
 
     As in R, ``covariance`` (before scaling by the dispersion) and ``working_weights`` are those
     that entered the last iteration. ``halved`` says that a step was cut to keep the means valid.
+    ``root @ root.T`` is the covariance, with zeros for aliased columns; quadratic forms taken
+    through it keep their precision when columns are nearly collinear.
     """
 
     coefficients: Floats
@@ -64,6 +66,7 @@ class IrlsFit(NamedTuple):
     iterations: int
     status: int
     halved: bool
+    root: Floats
 
 
 @kernel
@@ -152,7 +155,7 @@ def _iterate(
     n, size = len(y), len(columns)
     eta, working, spare = np.empty(n), np.empty(n), np.empty(n)
     beta, previous = np.empty(size), np.empty(size)
-    triangle, inverse = np.empty((size, size + 1)), np.empty((size, size))
+    triangle, inverse = np.empty((size, size + 1)), np.zeros((size, size))
     # Rows that start on a cache line load twice as fast.
     width = (min(n, _BLOCK) + 15) // 8 * 8
     memory = np.empty((size + 3) * width + 8)
@@ -186,7 +189,9 @@ def _iterate(
             continue
         if not judged:
             change, deviance, judged = abs(latest - deviance), latest, True
-            if change / (abs(deviance) + 0.1) < epsilon:
+            # A linear model's second step only polishes the first.
+            linear = family == GAUSSIAN and link == IDENTITY
+            if change / (abs(deviance) + 0.1) < epsilon or (linear and iterations == 2):
                 status = CONVERGED
             if status == CONVERGED or iterations == max_iterations:
                 break
@@ -225,7 +230,9 @@ def _iterate(
             for i in range(j, size):
                 total += inverse[j, i] * inverse[k, i]
             covariance[j, k] = covariance[k, j] = total
-    return IrlsFit(beta, covariance, eta, working, deviance, rank, iterations, status, halved)
+    return IrlsFit(
+        beta, covariance, eta, working, deviance, rank, iterations, status, halved, inverse
+    )
 
 
 @intrinsic
@@ -264,6 +271,7 @@ def irls(
         family, link: Codes from ``pyimpl.models.links``.
         repeats: The weights count repeated rows, so the start is that of unweighted rows.
         epsilon, max_iterations: As in ``glm.control``, whose defaults are 1e-8 and 25.
+            With no iterations, only the deviance and ``eta`` at the start are found.
     """
     return _iterate(
         _readonly(xt), _readonly(y), _readonly(weights), _readonly(offset), _readonly(columns),

@@ -1,0 +1,154 @@
+"""R's families: their names, the responses they accept and their likelihoods."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pyimpl.design import checks
+from pyimpl.errors import ArgumentError, DataError
+from pyimpl.estimates import Floats
+from pyimpl.models import links
+
+if TYPE_CHECKING:
+    from pyimpl.design.matrix import Design
+
+LINKS = {
+    "identity": links.IDENTITY,
+    "log": links.LOG,
+    "logit": links.LOGIT,
+    "probit": links.PROBIT,
+    "cloglog": links.CLOGLOG,
+}
+_VARIANCES = {
+    "gaussian": links.GAUSSIAN,
+    "binomial": links.BINOMIAL,
+    "poisson": links.POISSON,
+    "quasi": links.GAUSSIAN,
+    "quasibinomial": links.BINOMIAL,
+    "quasipoisson": links.POISSON,
+}
+# The default comes first.
+_ALLOWED_LINKS = {
+    links.GAUSSIAN: ("identity", "log"),
+    links.BINOMIAL: ("logit", "probit", "cloglog", "log", "identity"),
+    links.POISSON: ("log", "identity"),
+}
+_CALL = re.compile(r"""(\w+) *\( *(?:(?:link *= *)?["']?(\w+)["']?)? *\)""")
+
+
+@dataclass(frozen=True)
+class Family:
+    """A variance function and a link, by R's names."""
+
+    name: str
+    link: str
+
+    @property
+    def code(self) -> int:
+        return _VARIANCES[self.name]
+
+    @property
+    def link_code(self) -> int:
+        return LINKS[self.link]
+
+    @property
+    def fixed_dispersion(self) -> bool:
+        return self.name in ("binomial", "poisson")
+
+
+def as_family(family: str | Family, link: str | None = None) -> Family:
+    """A family from its name, or from R's call as text.
+
+    >>> as_family('binomial(link = "probit")')
+    Family(name='binomial', link='probit')
+    """
+    named = None
+    if isinstance(family, Family):
+        family, named = family.name, family.link
+    elif isinstance(family, str) and (call := _CALL.fullmatch(family)):
+        family, named = call.groups()
+    if named and link and named != link:
+        raise ArgumentError(f"family has the link {named!r}, but link is {link!r}")
+    name = checks.choice(family, "family", _VARIANCES, r_only=("Gamma", "inverse.gaussian"))
+    allowed = _ALLOWED_LINKS[_VARIANCES[name]]
+    link = (named or allowed[0]) if link is None else link
+    return Family(name, checks.choice(link, "link", allowed, r_only=("inverse", "sqrt", "cauchit")))
+
+
+def prepare_response(
+    design: Design, family: Family, weights: Floats | None = None
+) -> tuple[Floats, Floats, Floats | None]:
+    """The response as numbers, the prior weights, and the trials of a two-column response.
+
+    A factor's first level is failure. Successes and failures become a proportion, and their sum
+    multiplies the weights.
+    """
+    response, name, trials = design.response, design.response_name, None
+    if response is None:
+        raise ArgumentError(f"the formula {design.formula!r} needs a response to the left of ~")
+    weights = np.ones(len(response)) if weights is None else np.ascontiguousarray(weights)
+    binomial = family.code == links.BINOMIAL
+    if isinstance(response, pd.Categorical):
+        if not binomial:
+            raise DataError(f"the response {name} is a factor or text; {family.name} needs numbers")
+        if len(response.categories) < 2:
+            raise DataError(f"the response {name} has one level, so neither outcome is a success")
+        y = (response.codes > 0).astype(np.float64)
+    elif response.ndim == 2:
+        if not binomial or response.shape[1] != 2:
+            raise DataError(
+                f"the response {name} has {response.shape[1]} columns; only the binomial "
+                "families take a matrix, of successes and failures"
+            )
+        if (response < 0).any():
+            raise DataError(f"the response {name} has negative counts")
+        trials = response.sum(axis=1)
+        y, weights = response[:, 0] / np.where(trials > 0, trials, 1), weights * trials
+    else:
+        y = np.ascontiguousarray(response)
+    if not weights.any():
+        raise DataError("no complete row has a positive weight")
+    if binomial and not weights.all():
+        y = np.where(weights > 0, y, 0.0)
+    if binomial and not 0 <= y.min() <= y.max() <= 1:
+        raise DataError(
+            f"a binomial response lies between 0 and 1; {name} runs from {y.min():g} to {y.max():g}"
+        )
+    if family.code == links.POISSON and y.min() < 0:
+        raise DataError(f"a {family.name} response is never negative; {name} reaches {y.min():g}")
+    return y, weights, trials
+
+
+def log_likelihood(
+    family: Family, y: Floats, mu: Floats, weights: Floats, trials: Floats | None = None
+) -> float:
+    """The log-likelihood as R's ``logLik`` has it; NaN for a quasi family."""
+    used = weights > 0
+    y, mu, weights = y[used], mu[used], weights[used]
+    if family.name == "gaussian":
+        with np.errstate(divide="ignore"):
+            spread = np.log(2 * np.pi * np.mean(weights * (y - mu) ** 2))
+        return float(np.log(weights).sum() - len(y) * (spread + 1)) / 2
+    if family.name == "poisson":
+        if not are_whole(y, 1e-7):
+            return -np.inf
+        return float(weights @ (special.xlogy(y, mu) - mu - special.gammaln(y + 1)))
+    if family.name != "binomial":
+        return np.nan
+    size = trials[used] if trials is not None and (trials > 1).any() else weights
+    successes = np.round(size * y)
+    failures = np.round(size) - successes
+    ways = -np.log1p(successes + failures) - special.betaln(successes + 1, failures + 1)
+    terms = ways + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)
+    return float((weights / size) @ terms)
+
+
+def are_whole(values: Floats, tolerance: float) -> bool:
+    """Whether every value is within ``tolerance`` of a whole number."""
+    return bool(np.abs(values - np.round(values)).max() <= tolerance)
