@@ -91,9 +91,7 @@ def monte_carlo(
     if file:
         file.save(Progress(result, source.stream))
     if not result.names:
-        raise FitError(
-            f"all {replicates} replicates failed; the first: {result.failures[0].reason}"
-        )
+        raise FitError(f"all {replicates} replicates failed, as in {result.failures[0].reason}")
     return result
 
 
