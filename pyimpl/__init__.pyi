@@ -1,4 +1,5 @@
 from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
+from .resampling.montecarlo import monte_carlo as monte_carlo
 from .rng.stream import RStream as RStream
