@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
+from .plots.forest import forest_plot as forest_plot
 from .resampling.bootstrap import Bootstrap as Bootstrap
 from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
