@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.twister import Words, as_uniform, next_words, uniform
+from pyimpl.rng.twister import Words, as_uniform, borrowing, next_words, uniform
 
 # From this size on R inverts the distribution function, which is left to the caller.
 HUGE_SIZE = 2**31 - 1
+INVERTED_BELOW = 30.0
+_LARGEST_INVERTED = 111
 _RUN = 512
 
 
@@ -24,7 +26,7 @@ def _succeeds(u: float, p: float) -> bool:
     return (u >= 1.0 - min(p, 1.0 - p)) != (p > 0.5)
 
 
-@kernel
+@borrowing
 def bernoulli(state: Words, p: float) -> int:
     """One draw of ``rbinom(size = 1)``. A certain outcome consumes no uniform."""
     if p <= 0.0 or p >= 1.0:
@@ -52,27 +54,27 @@ def fill_bernoulli(state: Words, p: NDArray[np.float64], out: NDArray[np.float64
         done += size
 
 
-@kernel
+@borrowing
 def binomial(state: Words, size: int, p: float) -> int:
     """One draw of ``rbinom``, for a size below ``HUGE_SIZE``."""
     return _draw(state, size, p, np.bool_(False))
 
 
-@kernel
+@borrowing
 def _draw(state: Words, size: int, p: float, like_r: bool) -> int:
     if size == 0 or p == 0.0:
         return 0
     if p == 1.0:
         return size
     rarer = min(p, 1.0 - p)
-    if size * rarer < 30.0:
+    if size * rarer < INVERTED_BELOW:
         count = _invert(state, size, rarer)
     else:
         count = _reject(state, size, rarer, like_r)
     return size - count if p > 0.5 else count
 
 
-@kernel
+@borrowing
 def fill_binomial(
     state: Words,
     size: NDArray[np.float64],
@@ -94,20 +96,37 @@ def _mass_ratio(n: int, odds: float, count: int) -> float:
     return odds * (n + 1) / count - odds
 
 
-@kernel
+@borrowing
 def _invert(state: Words, n: int, p: float) -> int:
     odds = p / (1.0 - p)
-    mass_at_zero = (1.0 - p) ** n
+    mass_at_zero = _mass_at_zero(n, p)
     while True:
         left, mass = uniform(state), mass_at_zero
-        for count in range(112):
+        for count in range(_LARGEST_INVERTED + 1):
             if left < mass:
                 return count
             left -= mass
             mass *= _mass_ratio(n, odds, count + 1)
 
 
+def inversion_table(n: int, p: float) -> NDArray[np.float64]:
+    """The highest uniform that inverts to each count, for many draws of one distribution."""
+    ratios = [_mass_ratio(n, p / (1 - p), k + 1) for k in range(min(n, _LARGEST_INVERTED))]
+    return np.nextafter(np.cumsum(np.cumprod([_mass_at_zero(n, p), *ratios])), 0)
+
+
 @kernel
+def _mass_at_zero(n: int, p: float) -> float:
+    """By repeated squaring, whose rounding shows at large sizes. numba's own gives up at 2^16."""
+    mass, square = 1.0, 1.0 - p
+    while n:
+        mass *= square if n & 1 else 1.0
+        square *= square
+        n >>= 1
+    return mass
+
+
+@borrowing
 def _reject(state: Words, n: int, p: float, like_r: bool) -> int:
     """Propose from a triangle, two parallelograms above it and two exponential tails."""
     q = 1.0 - p

@@ -10,26 +10,27 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.rng.normal import normal, polynomial
-from pyimpl.rng.twister import Words, uniform
+from pyimpl.rng.twister import Words, borrowing, uniform
 
 _LOG_2 = math.log(2.0)
+# Summed one by one, which rounds as R does.
+_MULTIPLES_OF_LOG_2 = np.cumsum([0.0] + [_LOG_2] * 32)
 # Algorithm GD's economised series, highest power first.
 _AT_ZERO = (2.424e-4, 2.4511e-4, -7.388e-5, 0.00144121, 0.00801191, 0.02083148, 0.04166669)
 _NEAR_ZERO = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062, -0.250003, 0.3333333)
 
 
-@kernel
+@borrowing
 def exponential(state: Words) -> float:
     """One draw of ``rexp``: log 2 times a geometric count plus a minimum of uniforms."""
-    whole, fraction = 0.0, 2.0 * uniform(state)
-    while fraction <= 1.0:
-        whole += _LOG_2
-        fraction *= 2.0
-    fraction -= 1.0
+    u = uniform(state)
+    zeros = leading_zeros(math.ceil(u * 2.0**40) - 1) - 24
+    whole, fraction = _MULTIPLES_OF_LOG_2[zeros], u * (2 << zeros) - 1.0
     if fraction <= _LOG_2:
         return whole + fraction
     # The number of uniforms is Poisson(log 2), given that it is positive.
@@ -42,7 +43,7 @@ def exponential(state: Words) -> float:
     return whole + least * _LOG_2
 
 
-@kernel
+@borrowing
 def laplace(state: Words) -> tuple[float, float]:
     """A standard Laplace draw, and an independent uniform left over from its sign."""
     size = exponential(state)
@@ -50,7 +51,7 @@ def laplace(state: Words) -> tuple[float, float]:
     return math.copysign(size, signed), abs(signed)
 
 
-@kernel
+@borrowing
 def gamma(state: Words, shape: float, scale: float) -> float:
     """One draw of ``rgamma``. A shape or scale of zero consumes no uniform."""
     if shape == 0.0 or scale == 0.0:
@@ -71,7 +72,7 @@ def gamma(state: Words, shape: float, scale: float) -> float:
     return scale * root * root
 
 
-@kernel
+@borrowing
 def _small_shape(state: Words, shape: float) -> float:
     """Reject from a power law below 1 and an exponential above it."""
     area = 1.0 + math.exp(-1.0) * shape
@@ -97,7 +98,7 @@ def _log_quotient(shape: float, s: float, t: float) -> float:
     return at_zero - s * t + 0.25 * t * t + (2.0 * shape - 1.0) * math.log(1.0 + v)
 
 
-@kernel
+@borrowing
 def _excess_over_normal(state: Words, shape: float, s: float) -> float:
     """Draw t from where its density exceeds the normal one, under a Laplace hat."""
     if shape <= 3.686:
@@ -117,14 +118,14 @@ def _excess_over_normal(state: Words, shape: float, s: float) -> float:
                 return t
 
 
-@kernel
+@borrowing
 def fill_exponential(state: Words, out: NDArray[np.float64]) -> None:
     """``rexp(len(out))``."""
     for i in range(len(out)):
         out[i] = exponential(state)
 
 
-@kernel
+@borrowing
 def fill_gamma(
     state: Words, shape: NDArray[np.float64], scale: NDArray[np.float64], out: NDArray[np.float64]
 ) -> None:

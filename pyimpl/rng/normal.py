@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.twister import Words, fill_uniform, uniform
+from pyimpl.rng.twister import Words, borrowing, fill_uniform, uniform
 
 # Wichura's rational approximations: numerator and denominator, highest power first.
 # fmt: off
@@ -58,9 +58,9 @@ def _central_quantile(p: float) -> float:
 @kernel
 def _tail_distance(log_tail: float) -> float:
     r = math.sqrt(-log_tail)
-    near = polynomial(_TAIL[0], r - 1.6) / polynomial(_TAIL[1], r - 1.6)
-    far = polynomial(_FAR_TAIL[0], r - 5.0) / polynomial(_FAR_TAIL[1], r - 5.0)
-    return near if r <= 5.0 else far
+    if r <= 5.0:
+        return polynomial(_TAIL[0], r - 1.6) / polynomial(_TAIL[1], r - 1.6)
+    return polynomial(_FAR_TAIL[0], r - 5.0) / polynomial(_FAR_TAIL[1], r - 5.0)
 
 
 @kernel
@@ -77,7 +77,7 @@ def _join(coarse: float, fine: float) -> float:
     return (np.int32(2.0**27 * coarse) + fine) * 2.0**-27
 
 
-@kernel
+@borrowing
 def normal(state: Words) -> float:
     """One draw of ``rnorm``."""
     coarse = uniform(state)

@@ -14,21 +14,22 @@ from numpy.typing import NDArray
 from pyimpl.compiled import kernel
 from pyimpl.rng.gamma import laplace
 from pyimpl.rng.normal import normal, polynomial
-from pyimpl.rng.twister import Words, uniform
+from pyimpl.rng.twister import Words, borrowing, uniform
 
 # (log(1 + v) - v) / v^2 for |v| <= 1/4, highest power first.
 _LOG_SERIES = (0.125006, -0.1384794, 0.1421878, -0.1661269, 0.2000118, -0.2500068, 0.3333333, -0.5)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _FACTORIALS = tuple(float(math.factorial(count)) for count in range(10))
 _LARGEST_INVERTED = 35
+INVERTED_BELOW = 10.0
 
 
-@kernel
+@borrowing
 def poisson(state: Words, mean: float) -> int:
     """One draw of ``rpois``. A mean of zero consumes no uniform."""
     if mean == 0.0:
         return 0
-    if mean < 10.0:
+    if mean < INVERTED_BELOW:
         return _invert(state, mean, math.exp(-mean))
     sd = math.sqrt(mean)
     count = math.floor(mean + sd * normal(state))
@@ -50,15 +51,23 @@ def poisson(state: Words, mean: float) -> int:
                 return count
 
 
-@kernel
+@borrowing
 def _invert(state: Words, mean: float, mass_at_zero: float) -> int:
-    while True:
-        u, mass, cumulative = uniform(state), mass_at_zero, mass_at_zero
-        for count in range(_LARGEST_INVERTED + 1):
-            if u <= cumulative:
-                return count
-            mass = mass * mean / (count + 1)
-            cumulative += mass
+    # One loop, not two: given two, the compiler works out the whole table before every draw.
+    u, count, mass, cumulative = uniform(state), 0, mass_at_zero, mass_at_zero
+    while u > cumulative:
+        count += 1
+        mass = mass * mean / count
+        cumulative += mass
+        if count > _LARGEST_INVERTED:
+            u, count, mass, cumulative = uniform(state), 0, mass_at_zero, mass_at_zero
+    return count
+
+
+def inversion_table(mean: float) -> NDArray[np.float64]:
+    """The cumulative probabilities that inversion walks through, for many draws of one mean."""
+    ratios = mean / np.arange(1, _LARGEST_INVERTED + 1)
+    return np.cumsum(np.cumprod([math.exp(-mean), *ratios]))
 
 
 @kernel
@@ -91,7 +100,7 @@ def _rounded_normal_mass(mean: float, count: int) -> float:
     return _NORMAL_PEAK / math.sqrt(mean) * math.exp(-0.5 * z2) * series
 
 
-@kernel
+@borrowing
 def fill_poisson(state: Words, mean: NDArray[np.float64], out: NDArray[np.int64]) -> None:
     """``rpois(len(out), mean)``, with one mean for each draw."""
     for i in range(len(out)):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pyimpl.errors import ArgumentError
 from pyimpl.rng import indices, weighted
 from pyimpl.rng.indices import Positions
-from pyimpl.rng.twister import Words, fill_uniform
+from pyimpl.rng.twister import Words
 
 _HASHED_ABOVE = 10**7
 _ALIAS_ABOVE = 200
@@ -47,7 +47,9 @@ def draw_weighted(
     elif np.count_nonzero(len(p) * p > 0.1) > _ALIAS_ABOVE:
         weighted.fill_by_alias(state, p, out)
     else:
-        order, u = weighted.descending_order(p), np.empty(size)
-        fill_uniform(state, u)
-        out = order[np.searchsorted(np.cumsum(p[order])[:-1], u)]
+        order = weighted.descending_order(p)
+        cumulative = np.cumsum(p[order])
+        cumulative[-1] = 1.0
+        weighted.fill_by_inversion(state, cumulative, out)
+        out = order[out]
     return out

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.errors import ArgumentError, UnsupportedError
-from pyimpl.rng import binomial, gamma, normal, poisson, sampling, twister
+from pyimpl.rng import binomial, gamma, normal, poisson, sampling, twister, weighted
 from pyimpl.rng.twister import BLOCK, POSITION, ROUNDING, STATE_SIZE, Words
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 SampleKind = Literal["Rejection", "Rounding"]
 
+_TABULATED_ABOVE = 300
 _LARGEST_SEED = 2**31 - 1
 # R's limit on a population; beyond it doubles soon stop counting exactly.
 _LARGEST_COUNT = 4_500_000_000_000_000
@@ -155,13 +156,18 @@ class RStream:
         """
         out = np.empty(_whole("n", n))
         sizes = _parameter("size", size, n, highest=_LARGEST_COUNT)
-        chances = _each(_parameter("prob", prob, n, highest=1.0), out)
+        chances = _parameter("prob", prob, n, highest=1.0)
         if (sizes == 1).all():
-            binomial.fill_bernoulli(self.state, chances, out)
+            binomial.fill_bernoulli(self.state, _each(chances, out), out)
             return out.astype(np.int64)
         if (fractions := sizes[sizes != np.floor(sizes)]).size:
             raise ArgumentError(f"size must hold whole numbers; got {fractions[0]}")
-        sizes = _each(sizes, out)
+        if len(out) > _TABULATED_ABOVE and len(sizes) == len(chances) == 1:
+            trials, rarer = int(sizes[0]), min(chances[0], 1 - chances[0])
+            if trials < binomial.HUGE_SIZE and 0 < trials * rarer < binomial.INVERTED_BELOW:
+                counts = self._inverted(len(out), binomial.inversion_table(trials, rarer))
+                return trials - counts if chances[0] > 0.5 else counts
+        sizes, chances = _each(sizes, out), _each(chances, out)
         binomial.fill_binomial(self.state, sizes, chances, bool(like_r), out)
         if (huge := out < 0).any():
             from scipy.stats import binom
@@ -173,6 +179,12 @@ class RStream:
         """``rpois(n, lambda)``."""
         out = np.empty(_whole("n", n), np.int64)
         means = _parameter("lambda_", lambda_, n, highest=_LARGEST_COUNT)
+        if (
+            len(out) > _TABULATED_ABOVE
+            and len(means) == 1
+            and 0 < means[0] < poisson.INVERTED_BELOW
+        ):
+            return self._inverted(len(out), poisson.inversion_table(means[0]))
         poisson.fill_poisson(self.state, _each(means, out), out)
         return out
 
@@ -217,6 +229,11 @@ class RStream:
         if len(weights) != n:
             raise ArgumentError(f"prob must have one value for each of {n} items")
         return sampling.draw_weighted(self.state, _parameter("prob", weights, n), size, replace)
+
+    def _inverted(self, n: int, cumulative: Floats) -> Integers:
+        out = np.empty(n, np.int64)
+        weighted.fill_by_inversion(self.state, cumulative, out)
+        return out
 
     def _shifted(
         self, fill: Callable[[Words, Floats], None], n: int, location: Floats, scale: Floats

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.rng.indices import Positions, index
-from pyimpl.rng.twister import ROUNDING, Words, uniform
+from pyimpl.rng.twister import ROUNDING, Words, as_uniform, borrowing, next_words, uniform
 
 
 @kernel
@@ -22,7 +22,7 @@ def descending_order(p: NDArray[np.float64]) -> Positions:
     return order
 
 
-@kernel
+@borrowing
 def _sink(p: NDArray[np.float64], heap: Positions, at: int, end: int) -> None:
     while 2 * at + 1 < end:
         child = 2 * at + 1
@@ -52,6 +52,29 @@ def fill_weighted_distinct(state: Words, p: NDArray[np.float64], out: Positions)
         mass_left -= p[order[at]]
         for i in range(at, draw, -1):
             order[i] = order[i - 1]
+
+
+@kernel
+def fill_by_inversion(state: Words, cumulative: NDArray[np.float64], out: Positions) -> None:
+    """The first position whose cumulative probability reaches a uniform, redrawn if none does.
+
+    The top bits of the uniform say where to start looking (Chen and Asau, 1974).
+    """
+    n, at = len(cumulative), 0
+    guide = np.empty(256, np.int64)
+    for top in range(256):
+        while at < n and cumulative[at] < top / 256:
+            at += 1
+        guide[top] = at
+    done = 0
+    while done < len(out):
+        words = next_words(state, len(out) - done)
+        for i in range(len(words)):
+            u, at = as_uniform(words[i]), guide[words[i] >> 24]
+            while at < n and cumulative[at] < u:
+                at += 1
+            out[done] = at
+            done += at < n
 
 
 @kernel
