@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -38,6 +39,10 @@ class Training:
     def is_binomial(self) -> bool:
         return self.family == "binomial"
 
+    def require_weight(self, method: str) -> None:
+        if not self.weights.any():
+            raise FitError(f"{method} needs a row with a positive weight")
+
     def require_two_classes(self, method: str, at_least: int = 1) -> None:
         """Refuse an outcome that a classifier cannot learn from."""
         ones, zeros = np.count_nonzero(self.y == 1), np.count_nonzero(self.y == 0)
@@ -50,19 +55,28 @@ class Training:
             )
 
 
-Predictor = Callable[[Floats], Floats]
+Model = Callable[[Floats], Floats]
+Draws = Literal["nothing", "as R", "its own"]
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """Predicted means for the rows asked about, and a function that predicts for other rows."""
+    """Predicted means for the rows asked about, and the model that predicts for other rows."""
 
     predictions: Floats
-    predict: Predictor
+    model: Model
+    uniforms_used: Callable[[Floats], int] | None = None
 
     @classmethod
-    def at(cls, new_x: Floats, predict: Predictor) -> Fitted:
-        return cls(predict(new_x), predict)
+    def at(cls, new_x: Floats, model: Model) -> Fitted:
+        return cls(model(new_x), model)
+
+    def predict(self, x: Floats, stream: RStream | None = None) -> Floats:
+        """Means for other rows. They are never random, but R's ``predict`` may move the stream."""
+        predictions = self.model(x)
+        if stream is not None and self.uniforms_used is not None:
+            stream.skip(self.uniforms_used(predictions))
+        return predictions
 
 
 @dataclass(frozen=True)
@@ -70,8 +84,29 @@ class Learner:
     """``fit(training, new_x, stream)`` trains and predicts in one call, as R's wrappers do.
 
     The two cannot be parted, because how far R's forest moves the stream depends on ``new_x``.
-    ``fit`` raises ``FitError`` where there is no usable fit, and never warns.
+    ``fit`` raises ``FitError`` where there is no usable fit, and never warns. ``draws`` says what
+    it takes from the stream; ``draws_alone`` makes R's draws without fitting, where that can be.
     """
 
     name: str
     fit: Callable[[Training, Floats, RStream], Fitted]
+    draws: Draws = "its own"
+    draws_alone: Callable[[Training, RStream], object] | None = None
+
+    def skip(self, training: Training, new_x: Floats, stream: RStream) -> None:
+        """Keep the stream in step with R, at the least cost, over a fit that R throws away."""
+        if self.draws_alone is not None:
+            self.draws_alone(training, stream)
+        elif self.draws == "as R":
+            with suppress(FitError):
+                self.fit(training, new_x, stream)
+
+
+def varying_columns(x: Floats) -> NDArray[np.int64]:
+    """The positions of the columns that are not constant."""
+    return np.flatnonzero((by_column(x) != x[0][:, None]).any(axis=1))
+
+
+def by_column(x: Floats) -> Floats:
+    """A writable copy with one row per column, which is what the kernels take."""
+    return np.array(x.T, dtype=np.float64, order="C")

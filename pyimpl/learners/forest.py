@@ -1,0 +1,115 @@
+"""``SL.randomForest``: R's trees for R's seed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyimpl.errors import FitError, LimitError
+from pyimpl.estimates import Floats
+from pyimpl.learners.forest_classes import Ballot, grow_voting_trees
+from pyimpl.learners.forest_means import grow_averaging_trees
+from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
+from pyimpl.learners.orderings import ROW_BITS, STACK_SIZE, ranked, singleton_sort
+from pyimpl.learners.trees import NODE, Nodes, add_predictions
+from pyimpl.rng.stream import RStream
+
+MOST_ROWS_TIMES_TREES = 500_000_000
+# Trees grow in batches, which bounds the room set aside for their nodes and lets Ctrl-C through.
+_BATCH_NODES = 2**19
+_Batch = tuple[Nodes, NDArray[np.int64]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Forest:
+    batches: list[_Batch]
+    ntree: int
+    centre: float = 0.0
+
+    def __call__(self, x: Floats) -> Floats:
+        xt, total = by_column(x), np.zeros(len(x))
+        for nodes, starts in self.batches:
+            add_predictions(nodes, starts, xt, total)
+        return total / self.ntree + self.centre
+
+
+def fit_forest(
+    training: Training,
+    new_x: Floats,
+    stream: RStream,
+    *,
+    ntree: int = 1000,
+    mtry: int | None = None,
+    nodesize: int | None = None,
+) -> Fitted:
+    """The share of trees that vote for 1, or the mean over trees. As in R, weights are unused."""
+    n, p = training.x.shape
+    if n * ntree > MOST_ROWS_TIMES_TREES:
+        raise LimitError(
+            f"{ntree:,} trees on {n:,} rows pass the limit of {MOST_ROWS_TIMES_TREES:,} for the "
+            "product; lower ntree"
+        )
+    if p == 0:
+        raise FitError("a random forest needs at least one column")
+    if training.is_binomial:
+        tried = min(mtry or math.isqrt(p), p)
+        return _classify(training, new_x, stream, ntree, tried, nodesize or 1)
+    tried = min(mtry or max(p // 3, 1), p)
+    xt, centre = by_column(training.x), _extended_mean(training.y)
+    ranks, y = ranked(xt) >> ROW_BITS, training.y - centre
+
+    def grow(nodes: Nodes, starts: NDArray[np.int64]) -> None:
+        grow_averaging_trees(stream.state, xt, ranks, y, tried, nodesize or 5, nodes, starts)
+
+    return Fitted.at(new_x, _Forest(_in_batches(grow, n, ntree), ntree, centre))
+
+
+def _classify(
+    training: Training, new_x: Floats, stream: RStream, ntree: int, mtry: int, nodesize: int
+) -> Fitted:
+    training.require_two_classes("a random forest")
+    if not len(varying_columns(training.x)):
+        raise FitError("a random forest of classes needs a column that varies")
+    n, labels = len(training.y), training.y.astype(np.uint8)
+    keys, pending = ranked(by_column(training.x)), np.empty(STACK_SIZE, np.int64)
+    for column in keys:
+        singleton_sort(column, n, pending)
+    # R's weight for a class is 1 but for rounding, which decides ties between cuts.
+    counts = np.bincount(labels)
+    xt = by_column(np.concatenate([training.x, new_x]))
+    lead, voted = np.zeros(xt.shape[1], np.int64), np.zeros(xt.shape[1], np.uint8)
+    ballot = Ballot(xt, keys, labels, counts / n * n / counts, lead, voted)
+
+    def grow(nodes: Nodes, starts: NDArray[np.int64]) -> None:
+        if grow_voting_trees(stream.state, ballot, mtry, nodesize, nodes, starts):
+            raise FitError("31 bootstrap samples in a row held only one outcome class")
+
+    forest = _Forest(_in_batches(grow, n, ntree), ntree)
+    return Fitted((lead[n:] + ntree) / (2 * ntree), forest, _tally_draws)
+
+
+def _tally_draws(shares: Floats) -> int:
+    return len(shares) + int(np.count_nonzero(shares >= 0.5))
+
+
+def _in_batches(
+    grow: Callable[[Nodes, NDArray[np.int64]], None], n: int, ntree: int
+) -> list[_Batch]:
+    step = min(max(_BATCH_NODES // (2 * n), 1), ntree)
+    room, batches = np.empty(2 * n * step, NODE), []
+    for done in range(0, ntree, step):
+        starts = np.empty(min(step, ntree - done) + 1, np.int64)
+        grow(room, starts)
+        batches.append((room[: starts[-1]].view(np.uint8).copy().view(NODE), starts))
+    return batches
+
+
+def _extended_mean(values: Floats) -> float:
+    """R's ``mean`` to the last bit: two passes, each summed in order in extended precision."""
+    wide = values.astype(np.longdouble)
+    rough = np.cumsum(wide)[-1] / len(wide)
+    return float(rough + np.cumsum(wide - rough)[-1] / len(wide))

@@ -1,0 +1,117 @@
+"""The mean, and generalised linear models with main terms or all pairwise products."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyimpl.errors import FitError, LimitError
+from pyimpl.estimates import Floats
+from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
+from pyimpl.models.irls import FAILED, fit_arrays
+from pyimpl.models.links import BINOMIAL, GAUSSIAN, IDENTITY, LOGIT, inverse_link
+from pyimpl.models.stepwise import select_by_aic
+from pyimpl.rng.stream import RStream
+
+MOST_TERMS = 5_000
+MOST_CELLS = 1_000_000_000
+
+
+def codes(training: Training) -> tuple[int, int]:
+    """The family and its canonical link, as the kernels know them."""
+    return (BINOMIAL, LOGIT) if training.is_binomial else (GAUSSIAN, IDENTITY)
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """An intercept, the chosen columns less their centres, and products of pairs of those.
+
+    Centring leaves the predictions as they are, and lets the fit take its faster route.
+    """
+
+    columns: NDArray[np.int64]
+    centres: Floats
+    pairs: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, x: Floats, products: bool) -> _Terms:
+        columns = varying_columns(x)
+        p = len(columns)
+        size = 1 + p + products * p * (p - 1) // 2
+        if size > MOST_TERMS or size * len(x) > MOST_CELLS:
+            raise LimitError(
+                f"{p} columns give {size:,} terms on {len(x):,} rows; the limits are "
+                f"{MOST_TERMS:,} terms and {MOST_CELLS:,} cells"
+            )
+        pairs = list(combinations(range(1, p + 1), 2)) if products else []
+        return cls(columns, (np.ones(len(x)) @ x)[columns] / len(x), pairs)
+
+    def design(self, x: Floats) -> Floats:
+        mains = 1 + len(self.columns)
+        xt = np.empty((mains + len(self.pairs), len(x)))
+        xt[0] = 1.0
+        np.subtract(by_column(x)[self.columns], self.centres[:, None], out=xt[1:mains])
+        for row, (first, second) in enumerate(self.pairs, mains):
+            np.multiply(xt[first], xt[second], out=xt[row])
+        return xt
+
+
+@dataclass(frozen=True, eq=False)
+class _LinearModel:
+    terms: _Terms
+    coefficients: Floats
+    link: int
+
+    def __call__(self, x: Floats) -> Floats:
+        return inverse_link(self.link, self.coefficients @ self.terms.design(x))[0]
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: float
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.full(len(x), self.value)
+
+
+def fit_mean(training: Training, new_x: Floats, stream: RStream) -> Fitted:
+    """``SL.mean``: the weighted mean."""
+    training.require_weight("the mean")
+    return Fitted.at(new_x, _Constant(training.weights @ training.y / training.weights.sum()))
+
+
+def fit_glm(training: Training, new_x: Floats, stream: RStream, *, products: bool) -> Fitted:
+    """``SL.glm`` and ``SL.glm.interaction``. An aliased column counts for nothing."""
+    training.require_weight("glm")
+    family, link = codes(training)
+    terms = _Terms.of(training.x, products)
+    fit = fit_arrays(terms.design(training.x), training.y, family=family, weights=training.weights)
+    if products and np.isnan(fit.coefficients[: 1 + len(terms.columns)]).any():
+        # Centred products would bring an aliased column back in, where new rows could tell.
+        terms = _Terms(terms.columns, np.zeros(len(terms.columns)), terms.pairs)
+        xt = terms.design(training.x)
+        fit = fit_arrays(xt, training.y, family=family, weights=training.weights)
+    if fit.status == FAILED:
+        raise FitError("glm found no coefficients with a finite deviance")
+    return Fitted.at(new_x, _LinearModel(terms, _without_aliased(fit.coefficients), link))
+
+
+def fit_step(
+    training: Training, new_x: Floats, stream: RStream, *, products: bool, k: float = 2.0
+) -> Fitted:
+    """``SL.step`` and ``SL.step.interaction``, from the main terms. As in R, weights are unused."""
+    family, link = codes(training)
+    terms = _Terms.of(training.x, products)
+    mains = tuple(range(1 + len(terms.columns)))
+    margins = [*(() for _ in mains), *terms.pairs]
+    chosen, fit = select_by_aic(terms.design(training.x), training.y, family, mains, margins, k)
+    coefficients = np.zeros(len(margins))
+    coefficients[list(chosen)] = _without_aliased(fit.coefficients)
+    return Fitted.at(new_x, _LinearModel(terms, coefficients, link))
+
+
+def _without_aliased(coefficients: Floats) -> Floats:
+    return np.where(np.isnan(coefficients), 0.0, coefficients)

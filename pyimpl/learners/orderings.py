@@ -1,0 +1,149 @@
+"""Sorts that leave tied values in the order that R's tree packages leave them.
+
+Those packages add up rows in sorted order, and then compare the sums for equality. The order of
+ties decides the last bit, and so which split wins and how many random numbers are drawn.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyimpl.compiled import kernel
+from pyimpl.estimates import Floats
+
+Keys = NDArray[np.uint64]
+Rows = NDArray[np.uint32]
+
+# A key holds the rank of a value above the number of its row.
+ROW_BITS = np.uint64(32)
+ONE = np.uint64(1)
+_SHORT = 10
+STACK_SIZE = 256
+
+
+def ranked(xt: Floats) -> Keys:
+    """The key of every cell, in the order of the rows."""
+    keys = np.empty(xt.shape, np.uint64)
+    for column, values in zip(keys, xt, strict=True):
+        column[:] = np.unique(values, return_inverse=True)[1]
+    return keys << ROW_BITS | np.arange(xt.shape[1], dtype=np.uint64)
+
+
+@kernel
+def rank_of(key: np.uint64) -> np.uint64:
+    return key >> ROW_BITS
+
+
+@kernel
+def row_of(key: np.uint64) -> np.uint32:
+    return np.uint32(key)
+
+
+@kernel
+def _exchange_if_above(keys: Keys, a: np.uint64, b: np.uint64) -> bool:
+    first, second = keys[a], keys[b]
+    above = rank_of(first) > rank_of(second)
+    keys[a], keys[b] = (second, first) if above else (first, second)
+    return bool(above)
+
+
+@kernel
+def _insertion_sort(keys: Keys, low: int, high: int) -> None:
+    for i in range(low + 1, high + 1):
+        at = np.uint64(i)
+        key = keys[at]
+        while at > np.uint64(low) and rank_of(keys[at - ONE]) > rank_of(key):
+            keys[at] = keys[at - ONE]
+            at -= ONE
+        keys[at] = key
+
+
+@kernel
+def singleton_sort(keys: Keys, size: int, pending: NDArray[np.int64]) -> None:
+    """Singleton's quicksort (CACM algorithm 347) with Peto's wandering pivot: R's "quick" sort.
+
+    The piece at the far left is split to the end; other short pieces are finished by insertion.
+    """
+    fraction, low, high, depth, fresh = 0.375, 0, size - 1, 0, True
+    while True:
+        if high <= low or (high - low <= _SHORT and low > 0):
+            _insertion_sort(keys, low, high)
+            if depth == 0:
+                return
+            depth -= 2
+            low, high = pending[depth], pending[depth + 1]
+            continue
+        if fresh or high - low <= _SHORT:
+            fraction += 5 / 128 if fraction < 0.5898437 else -7 / 32
+        fresh = False
+        up, down = np.uint64(low), np.uint64(high)
+        middle = np.uint64(low + int((high - low) * fraction))
+        _exchange_if_above(keys, up, middle)
+        if _exchange_if_above(keys, middle, down):
+            _exchange_if_above(keys, up, middle)
+        pivot = rank_of(keys[middle])
+        while True:
+            up, down = up + ONE, down - ONE
+            while rank_of(keys[down]) > pivot:
+                down -= ONE
+            while rank_of(keys[up]) < pivot:
+                up += ONE
+            if up > down:
+                break
+            keys[up], keys[down] = keys[down], keys[up]
+        left_end, right_start = np.int64(down), np.int64(up)
+        if left_end - low <= high - right_start:
+            pending[depth], pending[depth + 1], high = right_start, high, int(left_end)
+        else:
+            pending[depth], pending[depth + 1], low = low, left_end, int(right_start)
+        depth += 2
+
+
+@kernel
+def median_sort(keys: Keys, pending: NDArray[np.int64]) -> None:
+    """Quicksort about the median of three, which moves no two equal values: rpart's order."""
+    pending[0], pending[1], depth = 0, len(keys) - 1, 2
+    while depth:
+        depth -= 2
+        low, high = pending[depth], pending[depth + 1]
+        if high - low <= _SHORT:
+            _insertion_sort(keys, low, high)
+            continue
+        a, b, c = rank_of(keys[low]), rank_of(keys[(low + high) // 2]), rank_of(keys[high])
+        pivot = max(min(a, b), min(max(a, b), c))
+        up, down = low, high
+        while up < down:
+            while rank_of(keys[up]) < pivot:
+                up += 1
+            while rank_of(keys[down]) > pivot:
+                down -= 1
+            if up < down:
+                _exchange_if_above(keys, np.uint64(up), np.uint64(down))
+                up, down = up + 1, down - 1
+        while up > low and rank_of(keys[up]) >= pivot:
+            up -= 1
+        while down < high and rank_of(keys[down]) <= pivot:
+            down += 1
+        # The shorter piece goes on top, which bounds the depth.
+        left_at = depth + 2 * (up - low < high - down)
+        right_at = 2 * depth + 2 - left_at
+        pending[left_at], pending[left_at + 1] = low, up
+        pending[right_at], pending[right_at + 1] = down, high
+        depth += 4
+
+
+@kernel
+def split_in_order(
+    keys: Keys, column: int, start: int, stop: int, goes_right: NDArray[np.uint8], spare: Keys
+) -> None:
+    """Move the rows that go right to the end of a column's stretch, each side keeping its order."""
+    j, left, right = np.uint64(column), np.uint64(start), np.uint64(0)
+    for i in range(start, stop):
+        key = keys[j, np.uint64(i)]
+        side = np.uint64(goes_right[row_of(key)])
+        keys[j, left] = spare[right] = key
+        left += ONE - side
+        right += side
+    for i in range(np.int64(right)):
+        keys[j, left + np.uint64(i)] = spare[i]
