@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
+from .models.fits import GlmFit as GlmFit
+from .models.fits import LmFit as LmFit
 from .models.glm import glm as glm
 from .models.glm import lm as lm
 from .plots.forest import forest_plot as forest_plot
