@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
+from .marginal.margins import Margins as Margins
+from .marginal.margins import margins as margins
 from .models.fits import GlmFit as GlmFit
 from .models.fits import LmFit as LmFit
 from .models.glm import glm as glm
