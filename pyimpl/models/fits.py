@@ -1,0 +1,333 @@
+"""A fitted generalised linear model, and what follows from it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pyimpl.design import checks, frames
+from pyimpl.design.matrix import Design
+from pyimpl.errors import ArgumentError, DataWarning
+from pyimpl.estimates import Estimates, Floats, Inferential, frozen
+from pyimpl.models.families import Family, log_likelihood
+from pyimpl.models.irls import FAILED, fit_arrays
+from pyimpl.models.links import BINOMIAL, GAUSSIAN, POISSON, fill_unit_deviances, inverse_link
+
+Covariance = ArrayLike | pd.DataFrame | Callable[[Any], Any]
+
+
+class Prediction(NamedTuple):
+    """Predictions and their standard errors."""
+
+    fit: Floats
+    se_fit: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GlmFit(Inferential):
+    """The result of ``glm``. Arrays have one value for each row used, which ``design.rows`` lists.
+
+    ``unbounded`` names the terms that separation leaves without a finite estimate. ``offset`` is
+    the formula's plus ``extra_offset``, which came as an argument. ``root @ root.T`` is the
+    covariance before scaling by the dispersion, with zeros for aliased terms.
+    """
+
+    estimates: Estimates
+    design: Design
+    family: Family
+    y: Floats
+    prior_weights: Floats
+    trials: Floats | None
+    offset: Floats | None
+    extra_offset: Floats | None
+    offset_column: str | None
+    linear_predictors: Floats
+    fitted_values: Floats
+    working_weights: Floats
+    root: Floats
+    deviance: float
+    dispersion: float
+    rank: int
+    nobs: int
+    iterations: int
+    converged: bool
+    unbounded: tuple[str, ...]
+    supplied_covariance: bool = False
+
+    @property
+    def coefficients(self) -> pd.Series:
+        return pd.Series(self.estimates.estimate, index=self.estimates.names, copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        return self.labelled(self.estimates.covariance)
+
+    @property
+    def aliased(self) -> NDArray[np.bool_]:
+        return np.isnan(self.estimates.estimate)
+
+    @property
+    def unscaled_covariance(self) -> Floats:
+        return self.blanked(self.root @ self.root.T)
+
+    @property
+    def separated(self) -> bool:
+        return bool(self.unbounded)
+
+    @property
+    def n_dropped(self) -> int:
+        return self.design.n_dropped
+
+    @property
+    def df_residual(self) -> int:
+        return self.nobs - self.rank
+
+    @property
+    def df_null(self) -> int:
+        return self.nobs - self.design.has_intercept
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept, if there is one, and the offset."""
+        weights = self.prior_weights
+        if self.design.has_intercept and self.offset is None:
+            mean = np.average(self.y, weights=weights)
+            if self.family.code != GAUSSIAN and np.ptp(self.y[weights > 0]) == 0:
+                return 0.0
+            return float(weights @ self._unit_deviances(np.full(len(self.y), mean)))
+        null = fit_arrays(
+            np.ones((int(self.design.has_intercept), len(self.y))),
+            self.y,
+            family=self.family.code,
+            link=self.family.link_code,
+            weights=weights,
+            offset=self.offset,
+            epsilon=1e-12,
+            max_iterations=50,
+        )
+        return np.nan if null.status == FAILED else null.deviance
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        mu = self.fitted_values
+        return log_likelihood(self.family, self.y, mu, self.prior_weights, self.trials)
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.rank + (self.family.code == GAUSSIAN) - self.log_likelihood)
+
+    @property
+    def score_residuals(self) -> Floats:
+        """Times a row of the design, that row's score, before division by the dispersion."""
+        return self.working_weights * self.residuals("working")
+
+    def residuals(self, type: str = "deviance") -> Floats:
+        """Deviance, pearson, working or response residuals."""
+        checks.choice(
+            type, "type", ("deviance", "pearson", "working", "response"), r_only=["partial"]
+        )
+        mu, slope = inverse_link(self.family.link_code, self.linear_predictors.copy())
+        raw = self.y - mu
+        if type == "deviance":
+            squares = np.maximum(self.prior_weights * self._unit_deviances(mu), 0)
+            return np.copysign(np.sqrt(squares), raw)
+        if type == "pearson":
+            variance = {BINOMIAL: mu * (1 - mu), POISSON: mu}.get(self.family.code, 1.0)
+            return raw * np.sqrt(self.prior_weights / variance)
+        return raw / slope if type == "working" else raw
+
+    def hatvalues(self) -> Floats:
+        """Each row's leverage; zero where its weight is."""
+        whitened = self.root.T @ self.design.x.T
+        return np.einsum("ji,ji->i", whitened, whitened) * self.working_weights
+
+    def predict(
+        self,
+        newdata: Any = None,
+        *,
+        type: str = "link",
+        se_fit: bool = False,
+        offset: Any = None,
+        like_r: bool = False,
+    ) -> Any:
+        """The linear predictor or, with ``type="response"``, the mean; R's ``predict``.
+
+        Returns an array, or with ``se_fit`` a ``Prediction``. A row with a missing value gives
+        NaN. So does a row that aliased terms leave undetermined, where R and ``like_r=True`` take
+        their coefficients as zero. ``offset`` is needed if the fit was given one as an array.
+        """
+        checks.choice(type, "type", ("link", "response"), r_only=["terms"])
+        if newdata is None:
+            if offset is not None:
+                raise ArgumentError("offset goes with newdata; the fitted rows keep their own")
+            design, eta = self.design, self.linear_predictors.copy()
+        else:
+            frame = frames.as_frame(newdata, "newdata")
+            design = self.design.rebuild(frame, like_r=checks.flag(like_r, "like_r"))
+            eta = design.x @ np.nan_to_num(self.estimates.estimate)
+            for part in (design.offset, self.extra_offset_for(frame, offset)):
+                eta += 0 if part is None else part
+            if (unknown := self.undetermined(design.x)).any():
+                message = f"aliased terms leave {unknown.sum()} predictions undetermined"
+                warnings.warn(message, DataWarning, stacklevel=2)
+                eta[unknown & (not like_r)] = np.nan
+        missing = np.isnan(eta)
+        slope = np.ones(len(eta))
+        if type == "response":
+            eta, slope = inverse_link(self.family.link_code, eta)
+            eta[missing] = np.nan
+        if not checks.flag(se_fit, "se_fit"):
+            return eta
+        variance = np.einsum("ij,ij->i", *self.quadratic_halves(design.x))
+        return Prediction(eta, np.where(missing, np.nan, np.sqrt(variance) * slope))
+
+    def with_vcov(self, vcov: Covariance) -> Self:
+        """The same fit with another covariance, or a function of the fit such as ``vcov_hc``.
+
+        Its table, predictions and margins all use that covariance, as ``lmtest::coeftest`` would.
+        """
+        old = self.estimates
+        matrix = aligned_covariance(vcov(self) if callable(vcov) else vcov, old)
+        estimates = Estimates(old.names, old.estimate, matrix, df=old.df)
+        return replace(self, estimates=estimates, supplied_covariance=True)
+
+    def quadratic_halves(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Matrices a and b with ``a @ b.T`` the covariance of ``rows @ coefficients``."""
+        if self.supplied_covariance:
+            return rows @ without_aliased(self.estimates), rows
+        half = rows @ self.root
+        return half * self.dispersion, half
+
+    def undetermined(self, rows: Floats) -> NDArray[np.bool_]:
+        """Which of ``rows @ coefficients`` depend on the choice among aliased terms."""
+        aliased = self.aliased
+        if not aliased.any():
+            return np.zeros(len(rows), dtype=bool)
+        x = self.design.x
+        whitened = (x @ self.root).T * self.working_weights
+        recipe = self.root @ (whitened @ x[:, aliased])
+        recipe += self.root @ (whitened @ (x[:, aliased] - x @ recipe))
+        # Rounding in the recipe scales with the columns, whatever the row.
+        sizes = np.abs(x).max(axis=0)
+        reach = np.max(np.abs(rows) / np.where(sizes > 0, sizes, np.inf), axis=1, keepdims=True)
+        gap = np.abs(rows[:, aliased] - rows @ recipe)
+        return (gap > 1e-7 * reach * sizes[aliased]).any(axis=1)
+
+    def extra_offset_for(self, frame: pd.DataFrame, offset: Any = None) -> Floats | None:
+        """What the ``offset`` argument adds on other data."""
+        if offset is None and self.extra_offset is not None and self.offset_column is None:
+            raise ArgumentError(
+                "the fit was given its offset as an array, which says nothing of other data; "
+                "write it in the formula as offset(...), or name its column"
+            )
+        offset = self.offset_column if offset is None else offset
+        return None if offset is None else frames.numeric(offset, "offset", frame, missing=True)
+
+    def labelled(self, matrix: Floats) -> pd.DataFrame:
+        """A square matrix with the terms' names on both sides."""
+        names = list(self.estimates.names)
+        return pd.DataFrame(matrix, index=names, columns=names, copy=True)
+
+    def blanked(self, matrix: Floats) -> Floats:
+        """A square matrix with NaN for the aliased terms."""
+        return frozen(np.where(self.aliased | self.aliased[:, None], np.nan, matrix))
+
+    def _unit_deviances(self, mu: Floats) -> Floats:
+        unit = np.empty(len(mu))
+        fill_unit_deviances(self.family.code, False, self.y, mu, unit)
+        return unit
+
+    def _heading(self) -> str:
+        return f"glm, {self.family.name} ({self.family.link}): {self.design.formula}"
+
+    def _summary(self) -> str:
+        return f"deviance {self.deviance:.6g} on {self.df_residual} degrees of freedom"
+
+    def _notes(self) -> Sequence[str]:
+        dropped = f" ({self.n_dropped} dropped for missing values)" if self.n_dropped else ""
+        return [f"{self.nobs} rows{dropped}; {self._summary()}", *self.cautions()]
+
+    def cautions(self) -> list[str]:
+        """What a reader of this fit's numbers should know."""
+        aliased = [name for name, value in self.coefficients.items() if np.isnan(value)]
+        notes = {
+            f"Aliased, so not estimated: {', '.join(aliased)}": bool(aliased),
+            f"Separation leaves no finite estimate of {', '.join(self.unbounded)}": self.separated,
+            f"Not converged after {self.iterations} iterations": not self.converged,
+            "Standard errors come from a supplied covariance": self.supplied_covariance,
+        }
+        return [note for note, applies in notes.items() if applies]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LmFit(GlmFit):
+    """The result of ``lm``."""
+
+    @property
+    def sigma(self) -> float:
+        return float(np.sqrt(self.dispersion))
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the variation explained; about zero if there is no intercept, as in R."""
+        if self.rank == self.design.has_intercept:
+            return 0.0
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        if self.df_residual == 0:
+            return np.nan
+        return 1 - (1 - self.r_squared) * self.df_null / self.df_residual
+
+    def residuals(self, type: str = "working") -> Floats:
+        """As for ``glm``, but by default not scaled by the weights, as in R."""
+        return super().residuals(type)
+
+    def _heading(self) -> str:
+        return f"lm: {self.design.formula}"
+
+    def _summary(self) -> str:
+        return (
+            f"residual SD {self.sigma:.4g} on {self.df_residual} degrees of freedom; "
+            f"R-squared {self.r_squared:.4g}"
+        )
+
+
+def without_aliased(estimates: Estimates) -> Floats:
+    """The covariance, with zeros for the terms that have no estimate."""
+    aliased = np.isnan(estimates.estimate)
+    return np.where(aliased | aliased[:, None], 0.0, estimates.covariance)
+
+
+def aligned_covariance(vcov: Any, estimates: Estimates) -> Floats:
+    """A supplied covariance in the terms' order. A frame aligns by name; aliased terms may lack."""
+    kept = ~np.isnan(estimates.estimate)
+    names = [name for name, is_kept in zip(estimates.names, kept, strict=True) if is_kept]
+    if isinstance(vcov, pd.DataFrame):
+        for labels in (vcov.index, vcov.columns):
+            if not (labels.is_unique and set(names) <= set(labels) <= set(estimates.names)):
+                raise ArgumentError(f"vcov must be labelled {names}; got {list(labels)}")
+        vcov = vcov.loc[names, names]
+    given = np.asarray(vcov)
+    if given.shape == (len(kept), len(kept)):
+        given = given[np.ix_(kept, kept)]
+    if given.shape != (len(names), len(names)) or given.dtype.kind not in "fiu":
+        raise ArgumentError(
+            f"vcov must be a {len(kept)} by {len(kept)} matrix of numbers; got shape {given.shape}"
+        )
+    if not np.isfinite(given).all() or (np.diagonal(given) < 0).any():
+        raise ArgumentError("vcov must be finite, with no negative variance")
+    spread = np.sqrt(np.diagonal(given))
+    if (np.abs(given - given.T) > 1e-3 * np.outer(spread, spread)).any():
+        raise ArgumentError("vcov must be symmetric")
+    matrix = np.full((len(kept), len(kept)), np.nan)
+    matrix[np.ix_(kept, kept)] = given
+    return matrix

@@ -1,0 +1,244 @@
+"""Generalised linear and linear models from R's formulas."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyimpl.design import checks, frames
+from pyimpl.design.matrix import Design, build_design
+from pyimpl.errors import ConvergenceWarning, DataWarning, FitError, SeparationWarning
+from pyimpl.estimates import Estimates, Floats, frozen
+from pyimpl.models.families import Family, are_whole, as_family, prepare_response
+from pyimpl.models.fits import GlmFit, LmFit
+from pyimpl.models.irls import CONVERGED, FAILED, NOT_CONVERGED, IrlsFit, fit_arrays
+from pyimpl.models.links import BINOMIAL, GAUSSIAN, inverse_link
+from pyimpl.models.separation import unbounded_columns
+
+Fit = TypeVar("Fit", bound=GlmFit)
+
+# The epsilon at which the iteration drops aliased columns at lm's tolerance of 1e-7.
+_LM_EPSILON = 1e-4
+
+
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    family: str | Family = "gaussian",
+    link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    start: ArrayLike | None = None,
+    epsilon: float = 1e-8,
+    maxit: int = 25,
+    na_action: str = "omit",
+    like_r: bool = False,
+    **others: Any,
+) -> GlmFit:
+    """Fit g(E y) = X b + offset by maximum likelihood; R's ``glm(formula, family, data)``.
+
+    Each step solves (X'WX) b = X'Wz, with W = w g'(mu)^-2 / V(mu) and the working response z
+    (McCullagh and Nelder, Generalized Linear Models). The start and stopping rule are R's.
+
+    Args:
+        family: gaussian, binomial, poisson, quasi, quasibinomial or quasipoisson; or R's call as
+            text, such as ``"binomial(link = 'probit')"``.
+        link: identity, log, logit, probit or cloglog, in place of the family's own.
+        weights, offset: A column's name, or one value per row.
+        start: One starting value for each column of the design.
+        epsilon, maxit: Stop when the deviance changes by this share, or after so many steps.
+        like_r: Keep R's result where its iteration runs away from the maximum.
+
+    >>> from pyimpl.datasets import load
+    >>> fit = glm("low ~ smoke + lwt", load("birthwt"), family="binomial")
+    >>> fit.coefficients.round(4).tolist()
+    [0.622, 0.6767, -0.0133]
+    """
+    checks.no_others("glm", others)
+    chosen = as_family(family, link)
+    design = _design(formula, data, weights, offset, na_action)
+    fit = fit_design(
+        design,
+        family=chosen,
+        weights=design.extras.get("weights"),
+        offset=design.extras.get("offset"),
+        offset_column=offset if isinstance(offset, str) else None,
+        start=None if start is None else frames.numeric(start, "start"),
+        epsilon=checks.positive(epsilon, "epsilon"),
+        maxit=checks.count(maxit, "maxit"),
+        like_r=checks.flag(like_r, "like_r"),
+    )
+    if chosen.fixed_dispersion and not _has_whole_counts(fit):
+        warnings.warn(
+            f"the counts are not whole numbers, so {chosen.name} standard errors may not apply; "
+            f"consider quasi{chosen.name} or vcov_hc",
+            DataWarning,
+            stacklevel=2,
+        )
+    return fit
+
+
+def lm(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    **others: Any,
+) -> LmFit:
+    """Weighted least squares, b = (X'WX)^-1 X'W (y - offset); R's ``lm(formula, data)``.
+
+    >>> from pyimpl.datasets import load
+    >>> round(lm("breaks ~ wool * tension", load("warpbreaks")).r_squared, 4)
+    0.3778
+    """
+    checks.no_others("lm", others)
+    design = _design(formula, data, weights, offset, na_action)
+    return fit_design(
+        design,
+        family=as_family("gaussian"),
+        weights=design.extras.get("weights"),
+        offset=design.extras.get("offset"),
+        offset_column=offset if isinstance(offset, str) else None,
+        epsilon=_LM_EPSILON,
+        result=LmFit,
+    )
+
+
+def fit_design(
+    design: Design,
+    *,
+    family: Family,
+    weights: Floats | None = None,
+    offset: Floats | None = None,
+    offset_column: str | None = None,
+    start: Floats | None = None,
+    epsilon: float = 1e-8,
+    maxit: int = 25,
+    like_r: bool = False,
+    result: type[Fit] = GlmFit,  # type: ignore[assignment]
+) -> Fit:
+    """``glm`` on a built design. ``weights`` and ``offset`` cover its rows and are not checked."""
+    y, prior, trials = prepare_response(design, family, weights)
+    y, prior = frozen(y), frozen(prior)
+    offsets = [part for part in (design.offset, offset) if part is not None]
+    total_offset = frozen(sum(offsets)) if offsets else None
+    xt, code, link = design.x.T, family.code, family.link_code
+    iterate = partial(
+        fit_arrays, xt, y, family=code, link=link, weights=prior, offset=total_offset,
+        epsilon=epsilon,
+    )  # fmt: skip
+    fit = iterate(start=start, max_iterations=maxit)
+    if fit.status == FAILED:
+        raise FitError(
+            f"found no valid coefficients for the {family.name} family with the {family.link} "
+            "link; supply start, and check the scale of the columns"
+        )
+    mu, slope = inverse_link(link, fit.eta)
+    if code == BINOMIAL and _ran_away(y, prior, mu) and (best := _climb(iterate, fit)) is not fit:
+        fit = fit._replace(status=NOT_CONVERGED) if like_r else best
+        mu, slope = inverse_link(link, fit.eta)
+
+    nobs = int(np.count_nonzero(prior))
+    dispersion, df = 1.0, np.inf
+    if not family.fixed_dispersion:
+        df = nobs - fit.rank
+        linear = code == GAUSSIAN and family.link == "identity"
+        pearson = fit.deviance if linear else fit.working_weights @ ((y - mu) / slope) ** 2
+        dispersion = float(pearson / df) if df else np.nan
+    unbounded = unbounded_columns(xt, y, prior, mu, fit, code, link, epsilon)
+    for array in (fit.eta, mu, fit.working_weights, fit.root):
+        array.flags.writeable = False
+    model = result(
+        estimates=Estimates(design.names, fit.coefficients, fit.covariance * dispersion, df=df),
+        design=design,
+        family=family,
+        y=y,
+        prior_weights=prior,
+        trials=None if trials is None else frozen(trials),
+        offset=total_offset,
+        extra_offset=None if offset is None else frozen(offset),
+        offset_column=offset_column,
+        linear_predictors=fit.eta,
+        fitted_values=mu,
+        working_weights=fit.working_weights,
+        root=fit.root,
+        deviance=fit.deviance,
+        dispersion=dispersion,
+        rank=fit.rank,
+        nobs=nobs,
+        iterations=fit.iterations,
+        converged=fit.status == CONVERGED,
+        unbounded=tuple(design.names[j] for j in np.flatnonzero(unbounded)),
+    )
+    _warn(model, fit.halved)
+    return model
+
+
+def _design(formula: str, data: Any, weights: Any, offset: Any, na_action: str) -> Design:
+    frame, extras = frames.as_frame(data), {}
+    if weights is not None:
+        extras["weights"] = frames.weights(weights, "weights", frame, missing=True)
+    if offset is not None:
+        extras["offset"] = frames.numeric(offset, "offset", frame, missing=True)
+    return build_design(formula, frame, extras=extras, na_action=na_action)
+
+
+def _ran_away(y: Floats, weights: Floats, mu: Floats) -> bool:
+    """Whether the fit calls an observed outcome impossible."""
+    if 1e-15 < mu.min() <= mu.max() < 1 - 1e-15:
+        return False
+    impossible = ((mu < 1e-15) & (y > 0)) | ((mu > 1 - 1e-15) & (y < 1))
+    return bool(impossible[weights > 0].any())
+
+
+def _climb(iterate: Callable[..., IrlsFit], runaway: IrlsFit) -> IrlsFit:
+    """Start again with steps that are halved until the deviance falls; keep the better fit."""
+    beta = np.zeros(len(runaway.coefficients))
+    deviance = iterate(start=beta, max_iterations=0).deviance
+    for _ in range(200):
+        step = np.nan_to_num(iterate(start=beta, max_iterations=1).coefficients) - beta
+        for share in 0.5 ** np.arange(30):
+            lower = iterate(start=beta + share * step, max_iterations=0).deviance
+            if lower < deviance:
+                break
+        else:
+            break
+        beta, fall, deviance = beta + share * step, deviance - lower, lower
+        if fall < 1e-10 * (deviance + 0.1):
+            break
+    fit = iterate(start=beta, max_iterations=1)
+    return fit if fit.status != FAILED and fit.deviance < runaway.deviance * 0.999 else runaway
+
+
+def _has_whole_counts(fit: GlmFit) -> bool:
+    if fit.family.code != BINOMIAL:
+        return are_whole(fit.y, 1e-7)
+    if fit.trials is not None:
+        return are_whole(fit.design.response, 1e-3)
+    if "weights" in fit.design.extras:
+        return are_whole(fit.y * fit.prior_weights, 1e-3)
+    return not np.any((fit.y > 1e-3) & (fit.y < 1 - 1e-3))
+
+
+def _warn(fit: GlmFit, halved: bool) -> None:
+    if fit.separated:
+        warnings.warn(
+            f"separation: the likelihood has no maximum in {', '.join(fit.unbounded)}, so their "
+            "estimates and standard errors are arbitrary",
+            SeparationWarning,
+            stacklevel=4,
+        )
+    if not fit.converged:
+        message = f"the fit did not converge in {fit.iterations} iterations"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    if halved:
+        message = "steps were cut to keep the means in range; the fit may lie on that boundary"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
