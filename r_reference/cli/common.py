@@ -1,0 +1,80 @@
+"""The options and steps that commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from r_reference.pairs import Pair
+    from r_reference.results import Check
+    from r_reference.suites import Suite
+
+T = TypeVar("T")
+
+Patterns = Annotated[
+    list[str] | None, typer.Argument(help="Names, groups such as glm, or wildcards. Default: all.")
+]
+Without = Annotated[list[str] | None, typer.Option(help="Leave out what matches this pattern.")]
+Suites = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--suite", envvar="RPARITY_SUITE", help="A suite, as module:NAME. Default: all installed."
+    ),
+]
+JsonFile = Annotated[
+    Path | None, typer.Option("--json", dir_okay=False, help="Write the results to this file.")
+]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every output's worst case.")]
+
+
+def chosen_pairs(
+    suites: Suites, patterns: Patterns, without: Without = None
+) -> list[tuple[Suite, Pair]]:
+    from r_reference.pairs import Pair
+    from r_reference.suites import load_suites, select
+
+    return select(load_suites(suites or ()), Pair, patterns or (), without or ())
+
+
+def with_progress(items: Sequence[T], names: Sequence[str]) -> Iterator[T]:
+    """Name each item on standard error while it runs, since compiling can take a while."""
+    from rich.progress import (
+        MofNCompleteColumn,
+        Progress,
+        SpinnerColumn,
+        TextColumn,
+        TimeElapsedColumn,
+    )
+
+    from r_reference.report.terminal import console
+
+    errors = console(stderr=True)
+    columns = (
+        SpinnerColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+    )
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("", total=len(items))
+        for item, name in zip(items, names, strict=True):
+            bar.update(task, description=f"{name} (a method's first use compiles it)")
+            yield item
+            bar.advance(task)
+
+
+def each_pair(chosen: Sequence[tuple[Suite, Pair]]) -> Iterator[tuple[Suite, Pair]]:
+    return with_progress(chosen, [pair.name for _, pair in chosen])
+
+
+def finish(command: str, checks: Sequence[Check], json_file: Path | None) -> NoReturn:
+    from r_reference.results import Run
+
+    run = Run(command, checks)
+    if json_file is not None:
+        run.save(json_file)
+    raise typer.Exit(0 if run.passed else 1)

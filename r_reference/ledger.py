@@ -1,0 +1,144 @@
+"""The discrepancy ledger: differences that are understood, bounded and witnessed."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from r_reference.compare import matches
+from r_reference.files import check_format, reading
+from r_reference.results import Comparison, Verdict
+
+FORMAT = 1
+_SIDES = ("python", "reference", "neither", "unknown")
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """One known difference.
+
+    It covers ``outputs`` in the ``witness`` case, in ``cases``, and wherever the pair's situation
+    ``when`` holds. With a ``bound`` it covers numbers that differ by no more than that; without
+    one, only differences that have no size. In a table, outputs and witness are cells, written
+    ``row | column``.
+    """
+
+    id: str
+    target: str
+    outputs: Sequence[str]
+    witness: str
+    cause: str
+    right: str
+    bound: dict[str, float] = field(default_factory=dict)
+    cases: Sequence[str] = ()
+    when: str = ""
+
+    def concerns(self, comparison: Comparison, *, in_table: bool) -> bool:
+        name = _cell(comparison) if in_table else comparison.output
+        return any(matches(name, pattern) for pattern in self.outputs)
+
+    def lists(self, case: str) -> bool:
+        return case == self.witness or any(fnmatchcase(case, pattern) for pattern in self.cases)
+
+    def bounds(self, comparison: Comparison) -> bool:
+        limits = self.bound.items()
+        return bool(limits) and all(getattr(comparison, kind) <= limit for kind, limit in limits)
+
+
+def _cell(comparison: Comparison) -> str:
+    return f"{comparison.case} | {comparison.output}"
+
+
+def load(path: Path) -> list[Discrepancy]:
+    with reading(path, "ledger") as text:
+        document = tomllib.loads(text)
+        check_format(document, FORMAT)
+        if unknown := document.keys() - {"format", "discrepancy"}:
+            raise ValueError(f"{min(unknown)!r} is unknown; an entry begins with [[discrepancy]]")
+        entries = [_entry(written) for written in document.get("discrepancy", [])]
+        ids = [entry.id for entry in entries]
+        if repeated := [name for name in ids if ids.count(name) > 1]:
+            raise ValueError(f"two entries have the id {repeated[0]!r}")
+        return entries
+
+
+def _entry(written: dict[str, Any]) -> Discrepancy:
+    def refuse_unless(holds: object, rule: str) -> None:
+        if not holds:
+            raise ValueError(f"in entry {written.get('id', 'without an id')!r}, {rule}")
+
+    unknown = written.keys() - {item.name for item in fields(Discrepancy)}
+    refuse_unless(not unknown, f"these keys are unknown: {', '.join(sorted(unknown))}")
+    for key in ("id", "target", "witness", "cause"):
+        refuse_unless(
+            isinstance(written.get(key), str) and written[key].strip(), f"{key} needs text"
+        )
+    for key in ("outputs", "cases"):
+        names = written.get(key, [])
+        refuse_unless(
+            isinstance(names, list) and all(isinstance(n, str) for n in names),
+            f"{key} must be a list of text",
+        )
+    refuse_unless(written.get("outputs"), "outputs must name at least one output")
+    refuse_unless(written.get("right") in _SIDES, f"right must be one of {', '.join(_SIDES)}")
+    bound = written.get("bound", {})
+    refuse_unless(
+        isinstance(bound, dict)
+        and bound.keys() <= {"absolute", "relative"}
+        and all(
+            isinstance(limit, int | float) and 0 < limit < float("inf") for limit in bound.values()
+        ),
+        "bound must read { relative = 1e-3 } or { absolute = 0.05 }, with a finite limit",
+    )
+    return Discrepancy(**written | {"cause": " ".join(written["cause"].split())})
+
+
+def explain(
+    comparison: Comparison,
+    entries: Sequence[Discrepancy],
+    *,
+    holds: Callable[[str], bool] = lambda _: False,
+    in_table: bool = False,
+) -> Comparison:
+    """Mark a difference as known if entries cover all of it. ``holds`` tests a situation."""
+    if comparison.verdict is not Verdict.DIFFERS:
+        return comparison
+    covering = [
+        entry
+        for entry in entries
+        if entry.concerns(comparison, in_table=in_table)
+        and (in_table or entry.lists(comparison.case) or (entry.when and holds(entry.when)))
+    ]
+    sized = [entry for entry in covering if comparison.absolute and entry.bounds(comparison)]
+    unsized = [entry for entry in covering if comparison.mismatch and not entry.bound]
+    if bool(sized) == bool(comparison.absolute) and bool(unsized) == bool(comparison.mismatch):
+        ids = tuple(entry.id for entry in sized + unsized)
+        return replace(comparison, verdict=Verdict.KNOWN, discrepancies=ids)
+    if covering:
+        beyond = f"beyond ledger entry {', '.join(entry.id for entry in covering)}"
+        return replace(comparison, mismatch="; ".join(filter(None, [comparison.mismatch, beyond])))
+    return comparison
+
+
+def unwitnessed(
+    entries: Sequence[Discrepancy], comparisons: Sequence[Comparison], *, in_table: bool = False
+) -> list[str]:
+    """A fault for each entry whose witness is gone or no longer shows its difference."""
+    faults = []
+    for entry in entries:
+        witnesses = [c for c in comparisons if (_cell(c) if in_table else c.case) == entry.witness]
+        if not witnesses:
+            faults.append(f"ledger entry {entry.id}: there is no witness {entry.witness!r}")
+        elif not any(
+            entry.id in c.discrepancies
+            or (c.verdict is Verdict.DIFFERS and entry.concerns(c, in_table=in_table))
+            for c in witnesses
+        ):
+            faults.append(
+                f"ledger entry {entry.id}: its witness {entry.witness!r} no longer differs"
+            )
+    return faults

@@ -1,0 +1,170 @@
+"""A run as tables for the terminal. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from r_reference.results import Check, Comparison, Verdict, format_digits, tally
+
+if TYPE_CHECKING:
+    from r_reference.bench import Timing
+
+_COLOURS = {
+    Verdict.AGREES: "green",
+    Verdict.KNOWN: "yellow",
+    Verdict.DIFFERS: "bold red",
+    Verdict.NOT_RUN: "magenta",
+}
+_SHOWN_PROBLEMS = 10
+
+
+def console(*, stderr: bool = False) -> Console:
+    found = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not found.is_terminal:
+        found.width = 200
+    return found
+
+
+def grid(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """A plain table. A heading that begins with ``>`` aligns its column right."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in headings:
+        table.add_column(
+            heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(
+            *(Text(str(cell), _COLOURS[cell] if isinstance(cell, Verdict) else "") for cell in row)
+        )
+    return table
+
+
+def show_pairs(checks: Sequence[Check], *, verbose: bool = False) -> None:
+    out = console()
+    out.print(
+        grid(["pair", "verdict", ">cases", ">values", ">digits", "ledger"], map(_pair_row, checks))
+    )
+    for check in checks:
+        if verbose:
+            out.print(f"\n{check.name}", style="bold")
+            out.print(
+                grid(
+                    ["output", ">digits", "tolerance", "worst case", "place", "port", "R"],
+                    _worst_rows(check),
+                )
+            )
+        _show_details(out, check, verbose)
+    out.print("\ndigits: the fewest significant digits shared with R, among the outputs that agree")
+    out.print(f"pairs: {tally(check.verdict for check in checks)}", style="bold")
+
+
+def _pair_row(check: Check) -> list[object]:
+    known = {entry for found in check.comparisons for entry in found.discrepancies}
+    return [
+        check.name,
+        check.verdict,
+        len({found.case for found in check.comparisons}),
+        f"{sum(found.compared for found in check.comparisons):,}",
+        format_digits(check.digits),
+        min(known) if len(known) == 1 else f"{len(known)} entries" if known else "",
+    ]
+
+
+def _worst_rows(check: Check) -> Iterable[list[object]]:
+    worst: dict[str, Comparison] = {}
+    for found in check.having(Verdict.AGREES):
+        if found.digits is not None and found.digits <= (
+            worst.get(found.output, found).digits or 0
+        ):
+            worst[found.output] = found
+    for c in worst.values():
+        yield [c.output, format_digits(c.digits), c.tolerance, c.case, c.place, c.port, c.reference]
+
+
+def _show_details(out: Console, check: Check, verbose: bool) -> None:
+    lines = check.problems()
+    if not verbose and len(lines) > _SHOWN_PROBLEMS:
+        lines[_SHOWN_PROBLEMS:] = [f"and {len(lines) - _SHOWN_PROBLEMS} more; --verbose shows all"]
+    lines += [
+        f"R has drifted from its recording: {c.case}: {c.output}: {c.describe()}"
+        for c in check.drift
+    ]
+    if verbose:
+        lines += [
+            f"known: {c.case}: {c.output}: {c.describe()}" for c in check.having(Verdict.KNOWN)
+        ]
+    if lines or verbose:
+        lines += check.notes
+    if lines:
+        out.print(f"\n{check.name}: {check.verdict}", style=_COLOURS[check.verdict])
+        out.print("\n".join(f"  {line}" for line in lines))
+
+
+def show_table(check: Check, title: str) -> None:
+    """Published beside computed, cell by cell."""
+    out = console()
+    out.print(f"\n{check.name}: {title}", style="bold")
+    rows = (
+        [c.case, c.output, c.reference, _beside(c), c.verdict, _remark(c)]
+        for c in check.comparisons
+    )
+    out.print(grid(["row", "column", ">published", ">computed", "verdict", "note"], rows))
+    for line in [*check.notes, *check.faults]:
+        out.print(line)
+    out.print(f"{check.name} cells: {tally(c.verdict for c in check.comparisons)}", style="bold")
+
+
+def _beside(cell: Comparison) -> str:
+    try:
+        return f"{float(cell.port):.6g}"
+    except ValueError:
+        return cell.port
+
+
+def _remark(cell: Comparison) -> str:
+    if cell.verdict is Verdict.NOT_RUN:
+        return cell.reason
+    return ", ".join(cell.discrepancies) or cell.mismatch
+
+
+def show_timings(timings: Sequence[Timing]) -> None:
+    out = console()
+    headings = [
+        "benchmark",
+        ">size",
+        ">R s",
+        ">port s",
+        ">peak MB",
+        ">ratio",
+        ">target",
+        "fastest peer",
+        "met",
+    ]
+    out.print(grid(headings, map(_timing_row, timings)))
+    for timing in timings:
+        for line in filter(None, [timing.problem, *timing.notes]):
+            out.print(f"{timing.name} at {timing.size:,}: {line}")
+
+
+def _timing_row(timing: Timing) -> list[object]:
+    def shown(number: float | None, spec: str, unit: float = 1) -> str:
+        return "-" if number is None else format(number / unit, spec)
+
+    peer = timing.fastest_peer
+    return [
+        timing.name,
+        f"{timing.size:,}",
+        shown(timing.r_seconds, ".4g"),
+        shown(timing.python_seconds, ".4g"),
+        shown(timing.python_peak_bytes, ".1f", 1e6),
+        shown(timing.ratio, ".1f"),
+        f"{timing.target:g}",
+        f"{peer[1]:.1f}x {peer[0]}" if peer else "",
+        "yes" if timing.met else "no",
+    ]

@@ -1,0 +1,71 @@
+"""Recompute a published table and judge each cell."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+
+from r_reference import ledger
+from r_reference.compare import compare_values
+from r_reference.errors import UsageError
+from r_reference.published import read_published
+from r_reference.results import Check, Comparison, Verdict
+from r_reference.suites import Suite
+from r_reference.tables import Computed, Place, Table, TableRun, Unavailable
+from r_reference.tolerances import Close, MonteCarlo, Printed
+
+_PRINTED_NUMBER = re.compile(r"([<>]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+
+
+def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
+    """Compare every published cell, in reading order, with its recomputed value."""
+    run = run or TableRun()
+    as_published = run.replicates is None and run.seed is None
+    if not (as_published or table.simulated):
+        raise UsageError(f"{table.name} is not simulated, so it takes no replicates or seed")
+    published = read_published(table.published)
+    notes: list[str] = []
+    computed = table.compute(replace(run, note=notes.append))
+    entries = suite.entries_for(table)
+    comparisons = [
+        ledger.explain(compare_cell(place, text, computed.get(place)), entries, in_table=True)
+        for place, text in published.items()
+    ]
+    faults = [
+        f"{row} | {column} is computed but not published"
+        for row, column in computed
+        if (row, column) not in published
+    ]
+    if as_published:  # A short run may lack the power to show a known difference.
+        faults += ledger.unwitnessed(entries, comparisons, in_table=True)
+    return Check(table.name, "table", comparisons, faults, notes=notes)
+
+
+def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None) -> Comparison:
+    row, column = place
+    if cell is None:
+        return Comparison(row, column, Verdict.DIFFERS, reference=printed, mismatch="not computed")
+    if isinstance(cell, Unavailable):
+        return Comparison(row, column, Verdict.NOT_RUN, reference=printed, reason=cell.reason)
+    expected: float | str = printed
+    tolerance = cell.tolerance
+    number = _PRINTED_NUMBER.fullmatch(printed.replace("−", "-"))
+    if number and not isinstance(cell.value, str):
+        sign, digits = number.groups()
+        expected = float(digits)
+        rounding = 0.0 if sign else 0.5 * 10.0 ** int(Decimal(digits).as_tuple().exponent)
+        if (sign == "<" and cell.value < expected) or (sign == ">" and cell.value > expected):
+            expected = cell.value
+        if isinstance(tolerance, Printed | MonteCarlo):
+            spread = cell.spread if 0 < cell.spread < float("inf") else 0.0
+            slack = spread * (tolerance.z if isinstance(tolerance, MonteCarlo) else 1)
+            allowed = (rounding + slack) * (1 + 1e-12)
+            tolerance = Close(0, allowed, reason=tolerance.reason)
+    (found,) = compare_values({"cell": cell.value}, {"cell": expected}, {"cell": tolerance})
+    if found.absolute and isinstance(expected, float) and expected:
+        found = replace(found, relative=found.absolute / abs(expected))
+    shown = cell.value if isinstance(cell.value, str) else repr(float(cell.value))
+    return replace(
+        found, case=row, output=column, port=shown, reference=printed, tolerance=str(cell.tolerance)
+    )

@@ -1,0 +1,179 @@
+"""The verdicts of a run, and the JSON file that keeps them."""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from importlib import metadata
+from pathlib import Path
+
+from r_reference.files import check_format, reading, write_atomically
+
+FORMAT = 1
+ALL_DIGITS = 17.0
+"""The digits of agreement of identical values."""
+
+
+class Verdict(StrEnum):
+    AGREES = "agrees"
+    KNOWN = "known"
+    DIFFERS = "differs"
+    NOT_RUN = "not run"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One output of one case. In a table, ``case`` is the row and ``output`` the column.
+
+    Attributes:
+        compared: How many values were compared, not counting those missing on both sides.
+        digits: Significant digits of agreement at the worst element.
+        place, port, reference: The worst element and its two values.
+        absolute, relative: The largest errors among the numbers outside the tolerance.
+        mismatch: A difference that has no size, such as a missing term or NaN for a number.
+        discrepancies: The ledger entries that explain a known difference.
+        port_checksum, reference_checksum: Tell which side moved between two runs.
+    """
+
+    case: str
+    output: str
+    verdict: Verdict
+    compared: int = 0
+    digits: float | None = None
+    place: str = ""
+    port: str = ""
+    reference: str = ""
+    absolute: float = 0.0
+    relative: float = 0.0
+    mismatch: str = ""
+    tolerance: str = ""
+    reason: str = ""
+    discrepancies: tuple[str, ...] = ()
+    port_checksum: str = ""
+    reference_checksum: str = ""
+
+    def describe(self) -> str:
+        """The difference in words."""
+        if not self.absolute:
+            return self.mismatch
+        where = f" at {self.place}" if self.place else ""
+        numbers = (
+            f"{self.port} against {self.reference}{where} (largest error {self.absolute:.2g}, "
+            f"relative {self.relative:.2g}; allowed: {self.tolerance})"
+        )
+        return f"{self.mismatch}; {numbers}" if self.mismatch else numbers
+
+
+@dataclass(frozen=True)
+class Check:
+    """All that was found for one pair or table.
+
+    Attributes:
+        faults: What fails it besides its comparisons, such as a stale recording.
+        not_run: Why it could not run.
+        drift: Where R now differs from its own recording.
+        versions: Those of R and its packages.
+    """
+
+    name: str
+    kind: str = "pair"
+    comparisons: Sequence[Comparison] = ()
+    faults: Sequence[str] = ()
+    not_run: str = ""
+    notes: Sequence[str] = ()
+    drift: Sequence[Comparison] = ()
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        found = {comparison.verdict for comparison in self.comparisons}
+        if self.faults or Verdict.DIFFERS in found:
+            return Verdict.DIFFERS
+        if self.not_run or found <= {Verdict.NOT_RUN}:
+            return Verdict.NOT_RUN
+        return Verdict.KNOWN if Verdict.KNOWN in found else Verdict.AGREES
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in {Verdict.AGREES, Verdict.KNOWN}
+
+    @property
+    def digits(self) -> float | None:
+        """The fewest digits among the outputs that agree."""
+        return min(
+            (c.digits for c in self.having(Verdict.AGREES) if c.digits is not None), default=None
+        )
+
+    def having(self, verdict: Verdict) -> list[Comparison]:
+        return [comparison for comparison in self.comparisons if comparison.verdict is verdict]
+
+    def problems(self) -> list[str]:
+        """A line for each reason why the check has not passed."""
+        differences = [
+            f"{c.case}: {c.output}: {c.describe()}" for c in self.having(Verdict.DIFFERS)
+        ]
+        return [*self.faults, *differences, *filter(None, [self.not_run])]
+
+
+def python_versions() -> dict[str, str]:
+    versions = {"Python": platform.python_version(), "platform": platform.platform()}
+    return versions | {
+        name: metadata.version(name) for name in ("rparity", "numpy", "pandas", "scipy")
+    }
+
+
+@dataclass(frozen=True)
+class Run:
+    """The checks of one command."""
+
+    command: str
+    checks: Sequence[Check]
+    versions: dict[str, str] = field(default_factory=python_versions)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.checks) and all(check.passed for check in self.checks)
+
+    def save(self, path: Path) -> None:
+        document = {"format": FORMAT, **asdict(self)}
+        for check, written in zip(self.checks, document["checks"], strict=True):
+            written["verdict"] = check.verdict
+        write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> Run:
+        with reading(Path(path), "result file") as text:
+            document = json.loads(text)
+            check_format(document, FORMAT)
+            return Run(
+                document["command"], [*map(_check, document["checks"])], document["versions"]
+            )
+
+
+def _check(written: dict) -> Check:
+    del written["verdict"]
+    for name in ("comparisons", "drift"):
+        written[name] = [
+            Comparison(
+                **c | {"verdict": Verdict(c["verdict"]), "discrepancies": (*c["discrepancies"],)}
+            )
+            for c in written[name]
+        ]
+    return Check(**written)
+
+
+def tally(verdicts: Iterable[Verdict]) -> str:
+    """Every verdict's count, zeros included, so that what did not run always shows."""
+    counts = Counter(verdicts)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict)
+
+
+def format_digits(digits: float | None) -> str:
+    if digits is None:
+        return "-"
+    return "all" if digits == ALL_DIGITS else f"{math.floor(digits * 10) / 10:.1f}"

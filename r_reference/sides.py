@@ -1,0 +1,89 @@
+"""Run one side of a pair on one case, and judge the two outcomes."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from r_reference import ledger
+from r_reference.bridge import RSession
+from r_reference.compare import compare_outcomes
+from r_reference.errors import MissingEnvironmentError, UsageError
+from r_reference.pairs import Case, Outcome, Pair, Values
+from r_reference.results import Comparison, Verdict
+from r_reference.suites import Suite
+
+# These concern the code or the interpreter, not the analysis.
+_HOUSEKEEPING = (
+    DeprecationWarning,
+    PendingDeprecationWarning,
+    FutureWarning,
+    ImportWarning,
+    ResourceWarning,
+)
+# Python's warning filters belong to the whole process.
+_WARNING_FILTERS = threading.RLock()
+
+
+class MissingPackageError(MissingEnvironmentError):
+    """R runs, but lacks a package that one pair needs."""
+
+
+def named(value: Any) -> Values:
+    """A side that returns one bare value has one output, ``value``."""
+    return {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else {"value": value}
+
+
+def run_port(port: Callable[..., Any], inputs: Values) -> Outcome:
+    with _WARNING_FILTERS, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            value = port(**copy.deepcopy(dict(inputs)))
+        except (Exception, SystemExit) as error:
+            return Outcome(error=f"{type(error).__name__}: {error}")
+    messages = [
+        f"{warning.category.__name__}: {warning.message}"
+        for warning in caught
+        if not issubclass(warning.category, _HOUSEKEEPING)
+    ]
+    return Outcome(named(value), tuple(dict.fromkeys(messages)))
+
+
+def run_r(session: RSession, pair: Pair, inputs: Values) -> Outcome:
+    reply = session.call(pair.r, inputs, packages=pair.packages, timeout=pair.timeout)
+    return Outcome(named(reply.value) if reply.error is None else {}, reply.warnings, reply.error)
+
+
+def r_versions(session: RSession, pair: Pair) -> dict[str, str]:
+    versions = session.versions(pair.packages)
+    if lacking := [package for package in pair.packages if package not in versions]:
+        raise MissingPackageError(f"R lacks the package {', '.join(lacking)}; see `rparity doctor`")
+    return versions
+
+
+def judge(suite: Suite, pair: Pair, case: Case, reference: Outcome) -> list[Comparison]:
+    """Run the port on a case and compare it with R's outcome, in the light of the ledger."""
+    inputs = suite.resolve(case.inputs)
+    port = run_port(pair.python, inputs)
+    entries = suite.entries_for(pair)
+
+    def holds(situation: str) -> bool:
+        return bool(pair.situations[situation](inputs, reference.values))
+
+    try:
+        comparisons = compare_outcomes(pair, case.id, port, reference)
+        return [ledger.explain(comparison, entries, holds=holds) for comparison in comparisons]
+    except (LookupError, TypeError, ValueError) as error:
+        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        mismatch = f"a tolerance or situation could not be evaluated: {cause}"
+        return [Comparison(case.id, "comparison", Verdict.DIFFERS, mismatch=mismatch)]
+
+
+def vacuous(pair: Pair, comparisons: list[Comparison]) -> list[str]:
+    """Refusals and missing values can agree, but they prove nothing about the numbers."""
+    if pair.tolerances and not any(c.compared or c.verdict is Verdict.DIFFERS for c in comparisons):
+        return ["no value was compared: every case was refused, empty or missing"]
+    return []

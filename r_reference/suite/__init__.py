@@ -1,0 +1,31 @@
+"""pyimpl's pairs and paper tables: each module's ``PAIRS`` and ``TABLES``."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from functools import cache
+
+from pyimpl import datasets
+from r_reference.suites import Suite
+
+
+@cache
+def _collect() -> Suite:
+    modules = [
+        importlib.import_module(found.name)
+        for found in pkgutil.iter_modules(__path__, f"{__name__}.")
+    ]
+    return Suite(
+        datasets.FIXTURES,
+        pairs=[pair for module in modules for pair in getattr(module, "PAIRS", ())],
+        tables=[table for module in modules for table in getattr(module, "TABLES", ())],
+        datasets=datasets.load,
+    )
+
+
+def __getattr__(name: str) -> Suite:
+    # Collected on demand, so that importing one module does not import them all.
+    if name == "SUITE":
+        return _collect()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,121 @@
+"""A project's pairs and tables, with the place of their recordings and ledger."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+from r_reference import ledger
+from r_reference.errors import StoredFileError, UsageError
+from r_reference.pairs import Dataset, Pair, Values
+from r_reference.tables import Table
+
+Item = TypeVar("Item", bound=Pair | Table)
+
+
+@dataclass(frozen=True)
+class Suite:
+    """``folder`` holds ``recordings/`` and, if any difference is known, ``ledger.toml``.
+
+    ``datasets`` loads a ``Dataset`` input by its name.
+    """
+
+    folder: Path
+    _: KW_ONLY
+    pairs: Sequence[Pair] = ()
+    tables: Sequence[Table] = ()
+    datasets: Callable[[str], Any] | None = None
+
+    def __post_init__(self) -> None:
+        names = [item.name.casefold() for item in self.items]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"two pairs or tables are named {repeated[0]!r}")
+
+    @property
+    def items(self) -> list[Pair | Table]:
+        return [*self.pairs, *self.tables]
+
+    def recording_path(self, pair: Pair) -> Path:
+        return Path(self.folder, "recordings", f"{pair.name}.json")
+
+    @cached_property
+    def discrepancies(self) -> list[ledger.Discrepancy]:
+        path = Path(self.folder, "ledger.toml")
+        entries = ledger.load(path) if path.exists() else []
+        targets = {item.name: item for item in self.items}
+        for entry in entries:
+            if entry.target not in targets:
+                raise StoredFileError(
+                    f"{path}: entry {entry.id} is about {entry.target!r}, which is no pair or table"
+                )
+            if entry.when and entry.when not in getattr(targets[entry.target], "situations", ()):
+                raise StoredFileError(
+                    f"{path}: entry {entry.id} names the situation {entry.when!r}, which {entry.target} lacks"
+                )
+        return entries
+
+    def entries_for(self, item: Pair | Table) -> list[ledger.Discrepancy]:
+        return [entry for entry in self.discrepancies if entry.target == item.name]
+
+    def resolve(self, inputs: Values) -> Values:
+        """The inputs with each ``Dataset`` loaded."""
+        return {k: self.dataset(v.name) if isinstance(v, Dataset) else v for k, v in inputs.items()}
+
+    def dataset(self, name: str) -> Any:
+        if self.datasets is None:
+            raise UsageError(f"the suite has no `datasets` function to load {name!r}")
+        return self.datasets(name)
+
+
+def load_suites(references: Sequence[str] = ()) -> list[Suite]:
+    """The suites named as ``module:NAME``; without any, all that are installed."""
+    if not references:
+        return [point.load() for point in metadata.entry_points(group="rparity.suites")]
+    # A command does not have the working folder on its path, as `python -m` would.
+    sys.path.append(str(Path.cwd()))
+    return [_import_suite(reference) for reference in references]
+
+
+def _import_suite(reference: str) -> Suite:
+    module, _, name = reference.partition(":")
+    try:
+        suite = getattr(importlib.import_module(module), name or "SUITE")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"cannot load the suite {reference!r} (module:NAME): {error}") from error
+    if not isinstance(suite, Suite):
+        raise UsageError(f"{reference} is a {type(suite).__name__}, not a Suite")
+    return suite
+
+
+def select(
+    suites: Sequence[Suite],
+    kind: type[Item],
+    patterns: Sequence[str] = (),
+    without: Sequence[str] = (),
+) -> list[tuple[Suite, Item]]:
+    """The pairs or tables that match. A pattern that selects nothing is an error."""
+    found = [(suite, item) for suite in suites for item in suite.items if isinstance(item, kind)]
+    for pattern in patterns:
+        if not any(selects(pattern, item.name) for _, item in found):
+            raise UsageError(f"no {kind.__name__.lower()} matches {pattern!r}; see `rparity list`")
+    chosen = [
+        (suite, item)
+        for suite, item in found
+        if any(selects(pattern, item.name) for pattern in patterns or ["*"])
+        and not any(selects(pattern, item.name) for pattern in without)
+    ]
+    if not chosen:
+        raise UsageError(f"no {kind.__name__.lower()} is selected")
+    return chosen
+
+
+def selects(pattern: str, name: str) -> bool:
+    """A pattern is a name, a group such as ``glm``, or has shell-style wildcards."""
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern.rstrip('/')}/*")
