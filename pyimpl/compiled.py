@@ -22,9 +22,17 @@ REORDERED_SUMS = frozenset({"reassoc", "contract", "nsz"})
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, *, reorder: bool = False, inline: bool = False) -> Any:
-    """Compile with numba. Arithmetic keeps its written order unless ``reorder`` is set."""
+def kernel(
+    *, reorder: bool = False, inline: bool = False, allocates: bool = True
+) -> Callable[[F], F]: ...
+def kernel(
+    function: Any = None, /, *, reorder: bool = False, inline: bool = False, allocates: bool = True
+) -> Any:
+    """Compile with numba. Arithmetic keeps its written order unless ``reorder`` is set.
+
+    A kernel that creates no array, and calls none that does, may say ``allocates=False``. It then
+    skips the atomic counting of references, which can cost more than a small kernel's work.
+    """
 
     def compile_lazily(python_function: F) -> F:
         dispatcher: Any = numba.njit(
@@ -32,6 +40,7 @@ def kernel(function: Any = None, /, *, reorder: bool = False, inline: bool = Fal
             error_model="numpy",
             fastmath=set(REORDERED_SUMS) if reorder else False,
             inline="always" if inline else "never",
+            _nrt=allocates,
         )(python_function)
         dispatcher._cache = _CalleeAwareCache(python_function)
         return cast(F, dispatcher)
