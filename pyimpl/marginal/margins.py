@@ -122,12 +122,14 @@ def margins(
     step = eps if checks.flag(like_r, "like_r") else None
 
     terms, settings, effects, nobs = [], [], [], 0
-    per_setting = sum(len(_levels(design, name) or "xx") - 1 for name in names)
+    levels = {name: design.discrete_levels(name) for name in names}
+    per_setting = sum(1 if each is None else len(each) - 1 for each in levels.values())
     for setting in _grid(design, frame, {} if at is None else at, per_setting):
         scene = place(setting)
         nobs = len(scene.eta)
         for name in names:
-            for term, effect in _effects(scene, place, frame, setting, name, change, step):
+            found = _effects(scene, place, frame, setting, name, levels[name], change, step)
+            for term, effect in found:
                 terms.append(term)
                 settings.append(setting)
                 effects.append(effect)
@@ -180,12 +182,12 @@ def _effects(
     frame: pd.DataFrame | None,
     setting: Mapping[str, Any],
     name: str,
-    change: str | Floats,
+    levels: list[Any] | None,
+    change: str | tuple[float, ...],
     eps: float | None,
 ) -> Iterator[tuple[str, Effect]]:
     """One variable's effects; by R's finite differences if there is an ``eps``."""
-    levels = _levels(scene.design, name)
-    if levels is None and isinstance(change, str) and change == "dydx":
+    if levels is None and change == "dydx":
         yield name, scene.slope(name) if eps is None else scene.differenced_slope(name, eps)
         return
     if levels is None:
@@ -203,18 +205,13 @@ def _effects(
         yield term, contrast(name, low, high)
 
 
-def _levels(design: Any, name: str) -> list[Any] | None:
-    levels = design.discrete_levels(name)
-    return None if levels is None else list(levels)
-
-
 def _numbers(design: Any, frame: pd.DataFrame | None, name: str) -> Floats:
     values = design.values(name) if frame is None else name
     numbers = frames.numeric(values, name, frame, missing=True)
     return numbers[~np.isnan(numbers)]
 
 
-def _ends(values: Floats, change: str | Floats) -> tuple[float, float]:
+def _ends(values: Floats, change: str | tuple[float, ...]) -> tuple[float, float]:
     if not isinstance(change, str):
         return change[0], change[1]
     if change == "minmax":
@@ -227,12 +224,12 @@ def _ends(values: Floats, change: str | Floats) -> tuple[float, float]:
     return float(np.median(ordered[:half])), float(np.median(ordered[-half:]))
 
 
-def _checked_change(change: str | Sequence[float]) -> str | Floats:
+def _checked_change(change: str | Sequence[float]) -> str | tuple[float, ...]:
     if isinstance(change, str):
         return checks.choice(change, "change", ("dydx", "minmax", "iqr", "sd"))
     if np.shape(change) != (2,):
         raise ArgumentError(f"change must be a name or two numbers, from and to; got {change!r}")
-    return np.array([checks.number(end, "change") for end in change])
+    return tuple(checks.number(end, "change") for end in change)
 
 
 def _checked_variables(design: Any, variables: Any) -> list[str]:
@@ -262,7 +259,7 @@ def _grid(
         values = list(dict.fromkeys(np.ravel(np.asarray(given, dtype=object))))
         if not values:
             raise ArgumentError(f"at gives no value for {name!r}")
-        if (levels := _levels(design, name)) is not None:
+        if (levels := design.discrete_levels(name)) is not None:
             by_label = {label(level): level for level in levels}
             texts = (label(levels[levels.index(v)] if v in levels else v) for v in values)
             values = [by_label[checks.choice(text, f"at[{name!r}]", by_label)] for text in texts]
@@ -309,7 +306,7 @@ def _without_estimate(
     for marked, reason in (
         (infinite, "a transform has no finite value or derivative in some rows"),
         (aliased, "aliased terms leave the effect undetermined"),
-        (flat, "the model does not move with so small a change; for a step, use change"),
+        (flat, "the change moves nothing in the model; give change two values that do"),
     ):
         if marked.any():
             listed = ", ".join(itertools.islice(itertools.compress(labels, marked), 10))

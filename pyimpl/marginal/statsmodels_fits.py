@@ -96,7 +96,7 @@ class _Columns:
 
 
 def from_statsmodels(result: Any) -> Model:
-    """Read a fit of ``ols``, ``wls``, ``gls``, ``glm``, ``gee``, ``logit``, ``probit`` or ``poisson``."""
+    """Read a fit of ols, wls, gls, glm, gee, logit, probit or poisson."""
     model = getattr(result, "model", None)
     if not hasattr(result, "params") or getattr(model, "formula", None) is None:
         raise UnsupportedError("margins needs a statsmodels model that was fitted from a formula")
@@ -106,9 +106,7 @@ def from_statsmodels(result: Any) -> Model:
         raise UnsupportedError(f"margins does not support statsmodels' {kind} {link}".strip())
     x = np.asfortranarray(model.exog, dtype=np.float64)
     if np.linalg.matrix_rank(x / np.linalg.norm(x, axis=0).clip(1e-300)) < x.shape[1]:
-        raise DataError(
-            "the statsmodels fit has aliased columns, so its coefficients are arbitrary"
-        )
+        raise DataError("the statsmodels fit has aliased columns, so no unique coefficients")
 
     spec = getattr(model.data, "model_spec", None) or model.data.design_info
     data = frames.as_frame(model.data.frame)

@@ -1,0 +1,73 @@
+# glm and lm from stats. Weights and offsets arrive as the names of columns.
+
+fit_model <- function(formula, data, family = NULL, link = NULL, weights = NULL, offset = NULL,
+                      ...) {
+  arguments <- list(as.formula(formula), data = quote(data), ...)
+  if (!is.null(weights)) arguments$weights <- as.name(weights)
+  if (!is.null(offset)) arguments$offset <- as.name(offset)
+  if (is.null(family)) return(do.call("lm", arguments))
+  arguments$family <- do.call(family, as.list(link))
+  do.call("glm", arguments)
+}
+
+# What limits the precision of R's own answer: the condition number of the weighted design with
+# columns of unit length, and the rounding of 1 - mu for a probability near 1.
+rounding_factor <- function(fit) {
+  if (fit$rank == 0) return(1)
+  triangle <- qr.R(fit$qr)[seq_len(fit$rank), seq_len(fit$rank), drop = FALSE]
+  singular <- svd(sweep(triangle, 2, sqrt(colSums(triangle^2)), "/"))$d
+  near_one <- if (grepl("binomial", family(fit)$family)) 1 / min(1 - fitted(fit)) else 1
+  max(singular[1] / singular[fit$rank], near_one)
+}
+
+table_of <- function(fit) list(coefficients = coef(fit), std_error = sqrt(diag(vcov(fit))))
+
+describe_model <- function(...) {
+  fit <- fit_model(...)
+  summarised <- summary(fit)
+  shared <- c(table_of(fit), list(
+    p_value = setNames(coef(summarised)[, 4], rownames(coef(summarised))),
+    fitted = unname(fitted(fit)),
+    deviance = deviance(fit),
+    aic = AIC(fit),
+    rank = fit$rank,
+    df_residual = fit$df.residual,
+    rounding = rounding_factor(fit)
+  ))
+  if (!inherits(fit, "glm")) {
+    return(c(shared, list(
+      sigma = summarised$sigma,
+      r_squared = summarised$r.squared,
+      adj_r_squared = summarised$adj.r.squared
+    )))
+  }
+  c(shared, list(
+    null_deviance = fit$null.deviance,
+    df_null = fit$df.null,
+    dispersion = summarised$dispersion,
+    iterations = fit$iter,
+    converged = fit$converged
+  ))
+}
+
+coefficient_table <- function(...) table_of(fit_model(...))
+
+predict_model <- function(newdata, type, ...) {
+  fit <- fit_model(...)
+  predicted <- predict(fit, newdata, type = type, se.fit = TRUE)
+  list(fit = unname(predicted$fit), se_fit = unname(predicted$se.fit),
+       rounding = rounding_factor(fit))
+}
+
+model_residuals <- function(...) {
+  fit <- fit_model(...)
+  kinds <- c("deviance", "pearson", "working", "response")
+  c(sapply(kinds, function(kind) unname(residuals(fit, kind)), simplify = FALSE),
+    list(leverage = unname(hatvalues(fit)), rounding = rounding_factor(fit)))
+}
+
+fastglm_table <- function(formula, data, family) {
+  x <- model.matrix(as.formula(formula), data)
+  fit <- fastglm::fastglm(x, data[[all.vars(as.formula(formula))[1]]], get(family)(), method = 2)
+  list(coefficients = setNames(coef(fit), colnames(x)))
+}

@@ -1,0 +1,63 @@
+# The margins package, on the fits of glm.R.
+
+margins_table <- function(formula, data, family = NULL, link = NULL, weights = NULL,
+                          newdata = NULL, robust = NULL, like_r = NULL, ...) {
+  fit <- fit_model(formula, data, family, link, weights)
+  if (is.null(newdata)) newdata <- if (is.null(fit$na.action)) data else data[-fit$na.action, ]
+  covariance <- if (is.null(robust)) vcov(fit) else sandwich::vcovHC(fit, type = robust)
+  table <- summary(margins::margins(fit, data = newdata, vcov = covariance, ...))
+  at <- names(list(...)$at)
+  keys <- do.call(paste, c(list(table$factor), lapply(table[at], as.character), sep = " | "))
+  list(estimate = setNames(table$AME, keys),
+       std_error = setNames(table$SE, keys),
+       rounding = rounding_factor(fit),
+       noise = setNames(difference_noise(fit, covariance, table, newdata, list(...)), keys))
+}
+
+# What one rounding of the linear predictor does to each standard error, once divided by the step
+# in the variable and by the step in the coefficients.
+difference_noise <- function(fit, covariance, table, data, options) {
+  eps <- if (is.null(options$eps)) 1e-7 else options$eps
+  width <- vapply(seq_len(nrow(table)), function(row) {
+    name <- table$factor[row]
+    values <- if (name %in% names(options$at)) table[[name]][row] else data[[name]]
+    if (!is.numeric(values) || !is.null(options$change)) return(1)
+    2 * max(abs(values), 1, na.rm = TRUE) * sqrt(eps)
+  }, numeric(1))
+  size <- max(1, abs(model.matrix(fit)) %*% abs(coef(fit))) * if (inherits(fit, "glm")) {
+    max(1, fit$family$mu.eta(fit$linear.predictors))
+  } else 1
+  .Machine$double.eps * size / width / eps * sum(sqrt(diag(covariance)))
+}
+
+# The same averages with no step at all: stats::D differentiates the fitted mean, first in each
+# variable and then in each coefficient. The model's variables must be numeric.
+symbolic_margins <- function(formula, data, family, link, weights = NULL) {
+  fit <- fit_model(formula, data, family, link, weights)
+  columns <- gsub("I\\(", "(", gsub(":", "*", sub("(Intercept)", "1", names(coef(fit)), fixed = TRUE)))
+  b <- paste0(".b", seq_along(columns))
+  eta <- paste0("(", paste(b, "*", columns, collapse = " + "), ")")
+  means <- c(identity = "%s", log = "exp(%s)", logit = "1 / (1 + exp(-%s))", probit = "pnorm(%s)",
+             cloglog = "1 - exp(-exp(%s))")
+  fitted_mean <- str2lang(sprintf(means[[link]], eta))
+  values <- c(data[rownames(data) %in% names(fitted(fit)), ], setNames(coef(fit), b))
+  average <- function(expression) mean(eval(expression, values))
+  effects <- sapply(all.vars(as.formula(formula))[-1], function(variable) {
+    slope <- D(fitted_mean, variable)
+    gradient <- sapply(b, function(name) average(D(slope, name)))
+    whitened <- backsolve(qr.R(fit$qr), gradient, transpose = TRUE)
+    c(average(slope), sqrt(summary(fit)$dispersion * sum(whitened^2)))
+  })
+  list(estimate = effects[1, ], std_error = effects[2, ], rounding = rounding_factor(fit))
+}
+
+timed_margins <- function(formula, data, family) {
+  table <- summary(margins::margins(fit_model(formula, data, family), data = data))
+  list(estimate = setNames(table$AME, table$factor), std_error = setNames(table$SE, table$factor))
+}
+
+timed_marginaleffects <- function(formula, data, family) {
+  table <- marginaleffects::avg_slopes(fit_model(formula, data, family), newdata = data)
+  list(estimate = setNames(table$estimate, table$term),
+       std_error = setNames(table$std.error, table$term))
+}
