@@ -15,3 +15,4 @@ from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
+from .targeted.tmle import tmle as tmle
