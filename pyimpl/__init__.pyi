@@ -15,4 +15,5 @@ from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
+from .targeted.result import TmleResult as TmleResult
 from .targeted.tmle import tmle as tmle
