@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
+from .learners.super_learner import SuperLearner as SuperLearner
+from .learners.super_learner import super_learner as super_learner
 from .marginal.margins import Margins as Margins
 from .marginal.margins import margins as margins
 from .models.fits import GlmFit as GlmFit
