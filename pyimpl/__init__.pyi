@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
+from .learners.library import learner as learner
 from .learners.super_learner import SuperLearner as SuperLearner
 from .learners.super_learner import super_learner as super_learner
 from .marginal.margins import Margins as Margins
