@@ -2,6 +2,8 @@ from . import datasets as datasets
 from . import errors as errors
 from .estimates import Estimates as Estimates
 from .learners.library import learner as learner
+from .learners.single import LearnerFit as LearnerFit
+from .learners.single import fit_learner as fit_learner
 from .learners.super_learner import SuperLearner as SuperLearner
 from .learners.super_learner import super_learner as super_learner
 from .marginal.margins import Margins as Margins
