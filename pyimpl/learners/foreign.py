@@ -22,10 +22,9 @@ class _Estimator:
     def __call__(self, x: Floats) -> Floats:
         if len(x) == 0:
             return np.empty(0)
-        values = (
-            self.fitted.predict_proba(x)[:, 1] if self.is_classifier else self.fitted.predict(x)
-        )
-        return np.asarray(values, dtype=np.float64).reshape(len(x))
+        if self.is_classifier:
+            return self.fitted.predict_proba(x)[:, 1].astype(np.float64)
+        return np.asarray(self.fitted.predict(x), dtype=np.float64).reshape(len(x))
 
 
 def fit_estimator(estimator: Any, training: Training, new_x: Floats, stream: RStream) -> Fitted:

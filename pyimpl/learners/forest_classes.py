@@ -37,7 +37,7 @@ class Ballot(NamedTuple):
     voted: NDArray[np.uint8]
 
 
-@kernel
+@kernel(allocates=False)
 def _resample(state: Words, ballot: Ballot, draws: Floats, mass: Floats, totals: Floats) -> bool:
     """Draw a bootstrap sample that holds both classes, as each row's mass in its class."""
     n = len(draws)
@@ -59,7 +59,7 @@ def _resample(state: Words, ballot: Ballot, draws: Floats, mass: Floats, totals:
     return False
 
 
-@kernel
+@kernel(allocates=False)
 def _best_cut(
     state: Words,
     keys: Keys,
@@ -113,7 +113,7 @@ def _best_cut(
     return best_column, best_at
 
 
-@kernel
+@kernel(allocates=False)
 def _label_leaves(state: Words, tree: Nodes, size: int, totals: Floats) -> None:
     owed = 0
     for node in range(size):

@@ -22,7 +22,7 @@ from pyimpl.rng.twister import Words, fill_uniform, skip, uniform
 Integers = NDArray[np.int64]
 
 
-@kernel
+@kernel(allocates=False)
 def _running_mean(y: Floats, members: Rows, start: int, stop: int) -> float:
     mean = 0.0
     for seen in range(stop - start):
@@ -30,7 +30,7 @@ def _running_mean(y: Floats, members: Rows, start: int, stop: int) -> float:
     return mean
 
 
-@kernel
+@kernel(allocates=False)
 def _gather(ranks: Keys, column: int, members: Rows, start: int, size: int, keys: Keys) -> bool:
     """Key a node's rows by a column and by their place in the tree; say whether it varies."""
     differences = np.uint64(0)
@@ -41,7 +41,7 @@ def _gather(ranks: Keys, column: int, members: Rows, start: int, size: int, keys
     return bool(rank_of(differences) != 0)
 
 
-@kernel
+@kernel(allocates=False)
 def _best_cut(
     state: Words, keys: Keys, size: int, y: Floats, members: Rows, total: float
 ) -> tuple[float, int]:

@@ -40,7 +40,7 @@ def row_of(key: np.uint64) -> np.uint32:
     return np.uint32(key)
 
 
-@kernel
+@kernel(allocates=False)
 def _exchange_if_above(keys: Keys, a: np.uint64, b: np.uint64) -> bool:
     first, second = keys[a], keys[b]
     above = rank_of(first) > rank_of(second)
@@ -48,7 +48,7 @@ def _exchange_if_above(keys: Keys, a: np.uint64, b: np.uint64) -> bool:
     return bool(above)
 
 
-@kernel
+@kernel(allocates=False)
 def _insertion_sort(keys: Keys, low: int, high: int) -> None:
     for i in range(low + 1, high + 1):
         at = np.uint64(i)
@@ -59,7 +59,7 @@ def _insertion_sort(keys: Keys, low: int, high: int) -> None:
         keys[at] = key
 
 
-@kernel
+@kernel(allocates=False)
 def singleton_sort(keys: Keys, size: int, pending: NDArray[np.int64]) -> None:
     """Singleton's quicksort (CACM algorithm 347) with Peto's wandering pivot: R's "quick" sort.
 
@@ -100,7 +100,7 @@ def singleton_sort(keys: Keys, size: int, pending: NDArray[np.int64]) -> None:
         depth += 2
 
 
-@kernel
+@kernel(allocates=False)
 def median_sort(keys: Keys, pending: NDArray[np.int64]) -> None:
     """Quicksort about the median of three, which moves no two equal values: rpart's order."""
     pending[0], pending[1], depth = 0, len(keys) - 1, 2
@@ -133,7 +133,7 @@ def median_sort(keys: Keys, pending: NDArray[np.int64]) -> None:
         depth += 4
 
 
-@kernel
+@kernel(allocates=False)
 def split_in_order(
     keys: Keys, column: int, start: int, stop: int, goes_right: NDArray[np.uint8], spare: Keys
 ) -> None:

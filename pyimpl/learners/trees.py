@@ -15,7 +15,7 @@ NODE = np.dtype([("value", np.float64), ("column", np.uint32), ("child", np.uint
 Nodes = NDArray[np.void]
 
 
-@kernel
+@kernel(allocates=False)
 def descend(tree: Nodes, xt: Floats, rows: Rows, count: int, reached: Rows) -> None:
     """Write the leaf of each of the first ``count`` rows into ``reached[row]``, using up ``rows``.
 

@@ -1,0 +1,89 @@
+"""One learner on its own, from data in any form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyimpl.design import checks, frames
+from pyimpl.errors import DataError
+from pyimpl.estimates import Displayed, Floats, frozen
+from pyimpl.learners.interface import Family, Model, Training
+from pyimpl.learners.library import as_learner
+from pyimpl.learners.super_learner_features import Features, covariate_frame
+from pyimpl.rng.stream import Seed, as_stream
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnerFit(Displayed):
+    """A learner's predicted means for ``newx``. ``model`` maps a numeric matrix to means."""
+
+    name: str
+    predictions: Floats
+    model: Model
+    features: Features
+
+    def predict(self, newdata: Any) -> Floats:
+        """Predicted means for other rows."""
+        return self.model(new_matrix(self.features, newdata, "newdata"))
+
+    def _heading(self) -> str:
+        return f"{self.name}: predictions for {len(self.predictions):,} rows"
+
+    def _table(self) -> pd.DataFrame:
+        return pd.Series(self.predictions).describe().drop("count").to_frame().T
+
+
+def fit_learner(
+    learner: Any,
+    y: Any,
+    x: Any,
+    *,
+    newx: Any = None,
+    family: Family = "gaussian",
+    obsweights: Any = None,
+    seed: Seed = None,
+) -> LearnerFit:
+    """Estimate E[y | x] by one learner, as R's ``SL.rpart(Y, X, newX, family, obsWeights)``.
+
+    Args:
+        learner: A name such as ``"SL.rpart"``, a result of ``learner``, or a scikit-learn estimator.
+        y, x: The outcome, and the covariates as a frame or matrix. Factors become indicators.
+        newx: The rows to predict for; by default ``x``.
+
+    >>> x = np.arange(40.0)
+    >>> fit_learner("SL.rpart", 5.0 * (x > 12), x, newx=[3.0, 30.0]).predictions
+    array([0., 5.])
+    """
+    chosen = as_learner(learner)
+    training, features = as_training(y, x, family, obsweights)
+    new_x = training.x if newx is None else new_matrix(features, newx, "newx")
+    fitted = chosen.fit(training, new_x, as_stream(seed))
+    return LearnerFit(chosen.name, frozen(fitted.predictions), fitted.model, features)
+
+
+def as_training(y: Any, x: Any, family: Family, obsweights: Any) -> tuple[Training, Features]:
+    """Checked arrays, and the coding of the covariates that new rows must follow."""
+    checks.choice(family, "family", ("gaussian", "binomial"), r_only=("poisson",))
+    frame = covariate_frame(x, "x")
+    frames.aligned(y=y, x=x, obsweights=obsweights)
+    features, outcome = Features.of(frame), frames.numeric(y, "y")
+    if family == "binomial" and not 0 <= outcome.min() <= outcome.max() <= 1:
+        raise DataError("y must lie between 0 and 1 under family='binomial'")
+    weights = np.ones(len(frame))
+    if obsweights is not None:
+        weights = frames.weights(obsweights, "obsweights")
+    return Training(features.matrix(frame), outcome, weights, family), features
+
+
+def new_matrix(features: Features, data: Any, name: str) -> Floats:
+    """A frame's columns are found by name, and an array's by position."""
+    frame = covariate_frame(data, name)
+    if isinstance(data, np.ndarray | list | tuple):
+        if frame.shape[1] != len(features.columns):
+            raise DataError(f"{name} has {frame.shape[1]} columns; x had {len(features.columns)}")
+        frame = frame.set_axis(features.columns, axis="columns")
+    return features.matrix(frame)

@@ -1,0 +1,144 @@
+"""A cubic smoothing spline of given degrees of freedom, with the knots of R's gam package."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from pyimpl.errors import FitError
+from pyimpl.estimates import Floats
+from pyimpl.learners import smoother_bands as bands
+from pyimpl.models.brent import minimize_on_interval
+
+# R integrates a squared line with this number in place of one third.
+_THIRD = float(np.float32(0.333))
+# Distinct values, and the knots that they get; between these the log of the knots is linear.
+_KNOT_SCHEDULE = ((50, 50), (200, 100), (800, 140), (3200, 200))
+
+
+@dataclass(frozen=True, eq=False)
+class Spline:
+    """A cubic spline on [low, low + width], continued by straight lines."""
+
+    knots: Floats
+    coefficients: Floats
+    low: float
+    width: float
+
+    def __call__(self, x: Floats) -> Floats:
+        unit = (x - self.low) / self.width
+        inside = np.clip(unit, 0.0, 1.0)
+        first, basis = _local_basis(self.knots, inside)
+        t, c = self.knots, self.coefficients
+        slope = np.where(unit < 0, 3 * (c[1] - c[0]) / t[4], 3 * (c[-1] - c[-2]) / (1 - t[-5]))
+        return (c[first[:, None] + np.arange(4)] * basis).sum(axis=1) + slope * (unit - inside)
+
+
+class Smoother:
+    """Smooths responses against one covariate. Call ``weigh`` first, and when weights change."""
+
+    def __init__(self, x: Floats, df: float) -> None:
+        values, self.places = np.unique(x, return_inverse=True)
+        if len(values) < 4:
+            raise FitError("a smooth term needs 4 values that differ in their first 6 digits")
+        self.df, self.low, self.width = df, float(values[0]), float(values[-1] - values[0])
+        self.points = (values - self.low) / self.width
+        count = _knot_count(len(values))
+        inner = self.points[np.arange(count) * (len(values) - 1) // (count - 1)]
+        self.knots = np.concatenate([np.zeros(3), inner, np.ones(3)])
+        self.first, self.basis = _local_basis(self.knots, self.points)
+        self.roughness = _roughness(self.knots)
+        self.factor, self.coefficients = np.empty((count + 2, 4)), np.empty(count + 2)
+        self.fitted = np.empty(len(values))
+
+    def weigh(self, weights: Floats) -> None:
+        """Search for the penalty whose smoother matrix has trace df + 1.
+
+        As in R, the penalty left in force is the last one tried; ``settle`` moves to the best,
+        and ``rewind`` moves back.
+        """
+        self.weights, self.gram = weights, np.zeros_like(self.factor)
+        pooled = np.bincount(self.places, weights)
+        bands.fill_gram(self.first, self.basis, pooled, self.gram)
+        self.unit = float(self.gram[2:-3, 0].sum() / self.roughness[2:-3, 0].sum())
+        centred = self.points - pooled @ self.points / pooled.sum()
+        spread = float(pooled @ centred**2)
+        if not spread > 0:
+            raise FitError("a smooth term has one value among the rows with weight")
+        self.standard = centred / math.sqrt(spread)
+        self.best = minimize_on_interval(self._miss, -1.5, 2.0, absolute=1e-4, relative=2e-8)
+        self.last_tried = self.spar
+
+    def settle(self) -> None:
+        self._miss(self.best)
+
+    def rewind(self) -> None:
+        self._miss(self.last_tried)
+
+    def update(self, response: Floats, bend: Floats, total: Floats) -> float:
+        """Replace ``bend`` by the nonlinear part of the smooth, also within ``total``."""
+        self._smooth(response)
+        return bands.replace_bend(
+            self.standard, self.fitted, self.places, self.weights, bend, total
+        )
+
+    def spline(self, response: Floats) -> Spline:
+        self._smooth(response)
+        return Spline(self.knots, self.coefficients.copy(), self.low, self.width)
+
+    def _smooth(self, response: Floats) -> None:
+        bands.smooth(
+            self.first, self.basis, self.factor, self.places, self.weights, response,
+            self.coefficients, self.fitted,
+        )  # fmt: skip
+
+    def _miss(self, spar: float) -> float:
+        self.spar, penalty = spar, self.unit * 16.0 ** (6 * spar - 2)
+        trace = bands.factorise(self.gram, self.roughness, penalty, self.factor)
+        if math.isnan(trace):
+            raise FitError("a smoothing spline is singular: its knots are spaced too unevenly")
+        return 3 + (self.df + 1 - trace) ** 2
+
+
+def six_digits(x: Floats) -> Floats:
+    """R's ``signif(x, 6)``."""
+    places = 5 - np.floor(np.log10(np.where(x == 0, 1.0, np.abs(x))))
+    up, down = 10.0 ** np.clip(places, 0, 300), 10.0 ** np.maximum(-places, 0)
+    return np.rint(x * up / down) * down / up
+
+
+def _knot_count(distinct: int) -> int:
+    if distinct < _KNOT_SCHEDULE[0][0]:
+        return distinct
+    for (start, fewest), (stop, most) in pairwise(_KNOT_SCHEDULE):
+        if distinct < stop:
+            low, high = math.log(fewest) / math.log(2), math.log(most) / math.log(2)
+            return int(2.0 ** (low + (high - low) * (distinct - start) / (stop - start)))
+    return int(np.float32(200) + np.float32(distinct - 3200) ** np.float32(0.2))
+
+
+def _local_basis(knots: Floats, x: Floats) -> tuple[bands.Integers, Floats]:
+    first, basis = np.searchsorted(knots[4:-4], x, side="right"), np.empty((len(x), 4))
+    bands.fill_basis(knots, first, x, basis)
+    return first, basis
+
+
+def _roughness(knots: Floats) -> Floats:
+    """The bands of Ω, where c'Ωc integrates the squared second derivative, a broken line."""
+    size = len(knots) - 4
+    slopes = 3 / (knots[4:-1] - knots[1:-4])
+    bends = 2 / (knots[4:-2] - knots[2:-4])
+    # At each distinct knot, the second derivatives of the three functions that bend there.
+    curvature = np.array([slopes[:-1], -(slopes[:-1] + slopes[1:]), slopes[1:]]) * bends
+    start, rise = np.zeros((2, 4, size - 3))
+    start[:3], rise[1:] = curvature[:, :-1], curvature[:, 1:]
+    rise -= start
+    widths, omega = np.diff(knots[3:-3]), np.zeros((size, 4))
+    for a in range(4):
+        mixed = (rise[a] * start[a:] + rise[a:] * start[a]) * 0.5
+        pieces = widths * (start[a] * start[a:] + mixed + rise[a] * rise[a:] * _THIRD)
+        omega[a : a + size - 3, : 4 - a] += pieces.T
+    return omega

@@ -1,0 +1,129 @@
+"""Penalised cubic B-splines, whose normal equations have three bands beside the diagonal.
+
+A band matrix holds element (i, i + d) at [i, d]. Point k is covered by the four basis functions
+from ``first[k]`` on, whose values there are ``basis[k]``.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyimpl.compiled import kernel
+from pyimpl.estimates import Floats
+
+Integers = NDArray[np.int64]
+
+
+@kernel(allocates=False)
+def fill_basis(knots: Floats, first: Integers, x: Floats, basis: Floats) -> None:
+    """The Cox-de Boor recursion."""
+    for k in range(len(x)):
+        basis[k, 0] = 1.0
+        for degree in range(1, 4):
+            carried = 0.0
+            for j in range(degree):
+                low, high = knots[first[k] + 4 + j - degree], knots[first[k] + 4 + j]
+                share = basis[k, j] / (high - low)
+                basis[k, j] = carried + (high - x[k]) * share
+                carried = (x[k] - low) * share
+            basis[k, degree] = carried
+
+
+@kernel(allocates=False)
+def fill_gram(first: Integers, basis: Floats, weights: Floats, gram: Floats) -> None:
+    """Add B'WB to a band matrix."""
+    for k in range(len(first)):
+        for a in range(4):
+            for b in range(a, 4):
+                gram[first[k] + a, b - a] += weights[k] * basis[k, a] * basis[k, b]
+
+
+@kernel(allocates=False)
+def factorise(gram: Floats, roughness: Floats, penalty: float, factor: Floats) -> float:
+    """Write U'DU = G + λΩ with D on U's unit diagonal, and return tr (G + λΩ)⁻¹ G.
+
+    The bands of the inverse come from Takahashi's recurrence. NaN marks a singular system.
+    """
+    size = len(gram)
+    for i in range(size):
+        for d in range(4):
+            factor[i, d] = gram[i, d] + penalty * roughness[i, d]
+    for i in range(size):
+        if not factor[i, 0] > 0:
+            return np.nan
+        for d in range(1, min(4, size - i)):
+            multiple = factor[i, d] / factor[i, 0]
+            for e in range(d, 4):
+                factor[i + d, e - d] -= multiple * factor[i, e]
+            factor[i, d] = multiple
+    trace = s11 = s12 = s13 = s22 = s23 = s33 = 0.0
+    for i in range(size - 1, -1, -1):
+        a, b, c = factor[i, 1], factor[i, 2], factor[i, 3]
+        s01 = -(a * s11 + b * s12 + c * s13)
+        s02 = -(a * s12 + b * s22 + c * s23)
+        s03 = -(a * s13 + b * s23 + c * s33)
+        s00 = 1 / factor[i, 0] - (a * s01 + b * s02 + c * s03)
+        trace += s00 * gram[i, 0] + 2 * (s01 * gram[i, 1] + s02 * gram[i, 2] + s03 * gram[i, 3])
+        s11, s12, s13, s22, s23, s33 = s00, s01, s02, s11, s12, s22
+    return trace
+
+
+@kernel(allocates=False)
+def smooth(
+    first: Integers,
+    basis: Floats,
+    factor: Floats,
+    places: Integers,
+    weights: Floats,
+    response: Floats,
+    coefficients: Floats,
+    fitted: Floats,
+) -> None:
+    """Fit the spline to rows that stand at the points ``places``; write its value at each point."""
+    size = len(factor)
+    for k in range(len(first)):
+        fitted[k] = 0.0
+    for i in range(len(places)):
+        fitted[np.uint64(places[i])] += weights[i] * response[i]
+    for j in range(size):
+        coefficients[j] = 0.0
+    for k in range(len(first)):
+        for a in range(4):
+            coefficients[np.uint64(first[k] + a)] += fitted[k] * basis[k, a]
+    for j in range(size):
+        for d in range(1, min(4, size - j)):
+            coefficients[j + d] -= factor[j, d] * coefficients[j]
+    for j in range(size - 1, -1, -1):
+        coefficients[j] /= factor[j, 0]
+        for d in range(1, min(4, size - j)):
+            coefficients[j] -= factor[j, d] * coefficients[j + d]
+    for k in range(len(first)):
+        total = 0.0
+        for a in range(4):
+            total += coefficients[np.uint64(first[k] + a)] * basis[k, a]
+        fitted[k] = total
+
+
+@kernel(allocates=False)
+def replace_bend(
+    points: Floats, fitted: Floats, places: Integers, weights: Floats, bend: Floats, total: Floats
+) -> float:
+    """Put a spline, less its weighted straight line, in place of ``bend`` within ``total``.
+
+    ``points`` have weighted mean 0 and weighted sum of squares 1. Returns Σ w (change)².
+    """
+    mass = level = slope = moved = 0.0
+    for i in range(len(places)):
+        k = np.uint64(places[i])
+        mass += weights[i]
+        level += weights[i] * fitted[k]
+        slope += weights[i] * fitted[k] * points[k]
+    level /= mass
+    for i in range(len(places)):
+        k = np.uint64(places[i])
+        change = fitted[k] - level - slope * points[k] - bend[i]
+        bend[i] += change
+        total[i] += change
+        moved += weights[i] * change * change
+    return moved

@@ -1,0 +1,333 @@
+"""Each learner against its Super Learner wrapper, so that a disagreement points to its cause."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+import pyimpl as pi
+from pyimpl import datasets
+from r_reference import Benchmark, Case, Close, Condition, Exact, MonteCarlo, Pair
+from r_reference.pairs import Values
+from r_reference.suite.common import tool
+from r_reference.suite.strategies import SCALINGS, WEIGHTINGS, cohort, seeds
+
+Options = Mapping[str, Any]
+FAMILIES = ("binomial", "gaussian")
+_COVARIATES = ("treat", "x", "z", "age", "flag", "time")
+_NEW_ROWS = 12
+
+
+def _inputs(
+    name: str, y: Any, x: pd.DataFrame, family: str, options: Options, weights: Any = None
+) -> dict[str, Any]:
+    """Train on all but the first rows, and predict for those."""
+    x = x.astype(float).reset_index(drop=True)
+    weights = np.ones(len(x)) if weights is None else np.asarray(weights, float)
+    return {
+        "name": name,
+        "y": np.asarray(y, float)[_NEW_ROWS:],
+        "x": x[_NEW_ROWS:].reset_index(drop=True),
+        "newx": x[:_NEW_ROWS],
+        "family": family,
+        "weights": weights[_NEW_ROWS:],
+        "seed": 1,
+        "options": dict(options),
+    }
+
+
+def _simulated(
+    name: str,
+    seed: int,
+    n: int,
+    family: str,
+    options: Options,
+    *,
+    columns: int = len(_COVARIATES),
+    extra: str = "none",
+    **awkward: Any,
+) -> Values:
+    """``extra`` adds the constant column that tmle passes, or a copy of another column."""
+    data = cohort(seed, n + _NEW_ROWS, **awkward)
+    x = data[list(_COVARIATES[:columns])].astype(float)
+    y = data["y"] if family == "binomial" else data["score"] + np.abs(data["z"]) * data["treat"]
+    if extra != "none":
+        x.insert(0, "extra", 1.0 if extra == "constant" else 2 * x["treat"])
+    inputs = _inputs(name, y, x, family, options, data["w"])
+    if extra != "none":
+        inputs["newx"] = inputs["newx"].assign(extra=0.0)
+    return inputs | {"seed": seed}
+
+
+def _strategy(
+    names: Sequence[str],
+    options: st.SearchStrategy[Options] | None = None,
+    rows: tuple[int, int] = (50, 130),
+    weightings: Sequence[str] = (*WEIGHTINGS, "zeros"),
+) -> st.SearchStrategy[Values]:
+    return st.builds(
+        _simulated,
+        st.sampled_from(names),
+        seeds(),
+        st.integers(*rows),
+        st.sampled_from(FAMILIES),
+        st.just({}) if options is None else options,
+        columns=st.integers(2, len(_COVARIATES)),
+        extra=st.sampled_from(["none", "constant", "copy"]),
+        scaling=st.sampled_from(list(SCALINGS)),
+        ties=st.booleans(),
+        weighting=st.sampled_from(weightings),
+    )
+
+
+def _cases(names: Sequence[str], options: Options, *more: Callable[[], Case]) -> list[Case]:
+    births = datasets.load("birthwt").sample(frac=1, random_state=np.random.RandomState(1))
+    mothers = births[["age", "lwt", "smoke", "ptl", "ht", "ui"]]
+    air = datasets.load("airquality").dropna()
+    cases = [make() for make in more]
+    for name in names:
+        inputs = {
+            "birthwt": _inputs(name, births["low"], mothers, "binomial", options),
+            "ozone": _inputs(name, air["Ozone"], air.iloc[:, 1:5], "gaussian", options, air["Day"]),
+            "weighted": _simulated(
+                name, 3, 120, "binomial", options, extra="constant", weighting="skewed"
+            ),
+        }
+        suffix = f"-{name}" if len(names) > 1 else ""
+        cases += [Case(label + suffix, values) for label, values in inputs.items()]
+    return cases
+
+
+def _varied(id: str, name: str, family: str, **options: Any) -> Callable[[], Case]:
+    return lambda: Case(id, _simulated(name, 5, 150, family, options))
+
+
+def _proportions(name: str) -> Callable[[], Case]:
+    def make() -> Case:
+        inputs = _simulated(name, 8, 90, "gaussian", {})
+        return Case(
+            "proportions", {**inputs, "y": 1 / (1 + 9 ** -inputs["y"]), "family": "binomial"}
+        )
+
+    return make
+
+
+def _light_weights() -> Case:
+    inputs = _simulated("SL.rpart", 2, 100, "binomial", {})
+    return Case("weights-sum-to-one", {**inputs, "weights": inputs["weights"] / 100})
+
+
+def _fit(
+    name: str, y: Any, x: Any, newx: Any, family: Any, weights: Any, seed: Any, options: Options
+) -> Any:
+    chosen = pi.learner(name, **(options or {}))
+    return pi.fit_learner(chosen, y, x, newx=newx, family=family, obsweights=weights, seed=seed)
+
+
+def _run(more: Callable[[Any, pd.DataFrame], Values] | None, seed: int, **inputs: Any) -> Values:
+    stream = pi.RStream(int(seed))
+    fit = _fit(seed=stream, **inputs)
+    outputs = {"predictions": fit.predictions, "next_uniform": stream.runif(1)}
+    return outputs | (dict(more(fit, inputs["x"])) if more else {})
+
+
+def _later(fit: Any, x: pd.DataFrame) -> Values:
+    return {"later": fit.predict(x.head(10))}
+
+
+def _lasso_parts(fit: Any, x: pd.DataFrame) -> Values:
+    lasso = fit.model
+    effects = lasso.coefficients * x.std().to_numpy()
+    return {"penalty": lasso.penalty, "least_risk": lasso.risks.min(), "effects": effects}
+
+
+def _run_chains(seed: int, chains: int, **inputs: Any) -> Values:
+    stream = pi.RStream(int(seed))
+    each = [_fit(seed=stream, **inputs).predictions for _ in range(int(chains))]
+    return {"predictions": np.mean(each, axis=0)}
+
+
+def _timed(name: str, family: str, n: int, **options: Any) -> Values:
+    data = cohort(1, n + _NEW_ROWS + n // 4)
+    x = data[list(_COVARIATES)].astype(float)
+    inputs = _inputs(
+        name,
+        data["y" if family == "binomial" else "score"][: n + _NEW_ROWS],
+        x[: n + _NEW_ROWS],
+        family,
+        options,
+    )
+    return inputs | {"newx": x[n + _NEW_ROWS :].reset_index(drop=True)}
+
+
+def _benchmarks(names: Sequence[str], large: int, **options: Any) -> list[Benchmark]:
+    return [
+        Benchmark(partial(_timed, name, family, **options), (800, large), label=f"{name} {family}")
+        for name in names
+        for family in FAMILIES
+    ]
+
+
+def _near(digits: float, reason: str) -> Close:
+    return Close(digits, reason=reason, scale=lambda r: r["spread"])
+
+
+_CONDITIONS = {
+    "advice": Condition(
+        r="non-integer #successes|rank-deficient|fitted probabilities numerically|did not converge"
+        "|five or fewer unique|dangerous ground|grouped=FALSE enforced|Convergence for",
+        one_sided="a learner is judged by its cross-validated risk, so the port's never warn",
+    ),
+}
+_ROUNDING = _near(1e-8, "the same steps, so only rounding differs")
+_STREAM = {"next_uniform": Exact("the stream must stand where R's does")}
+
+
+def _pair(
+    label: str,
+    names: Sequence[str],
+    tolerances: Mapping[str, Any],
+    package: str,
+    *,
+    r: str = "run_learner",
+    outputs: Callable[[Any, pd.DataFrame], Values] | None = None,
+    **details: Any,
+) -> Pair:
+    return Pair(
+        f"learner/{label}",
+        partial(_run, outputs),
+        tool(r, "learners.R"),
+        {**tolerances, **_STREAM},
+        packages=["SuperLearner", package],
+        conditions=_CONDITIONS,
+        context=["spread"],
+        recorded_examples=4,
+        r_call=f"{names[-1]}(y, x, newx, binomial(), obsWeights = w)",
+        python_call=f'pi.fit_learner("{names[-1]}", y, x, newx=newx, family="binomial", obsweights=w)',
+        **details,
+    )
+
+
+def _optional(**choices: Sequence[Any]) -> st.SearchStrategy[Options]:
+    return st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in choices.items()})
+
+
+_GLM = ("SL.mean", "SL.glm", "SL.glm.interaction")
+_STEP = ("SL.step", "SL.step.interaction")
+_GAM, _RPART, _FOREST, _LASSO = ("SL.gam",), ("SL.rpart",), ("SL.randomForest",), ("SL.glmnet",)
+_BART = ("tmle.SL.dbarts2", "tmle.SL.dbarts.k.5")
+_SHORT_CHAINS = {"ntree": 20, "ndpost": 150, "nskip": 50}
+_CHAINS = {"chains": 12}
+
+
+def _chain_error(r: Values) -> Any:
+    """A row's own spread is estimated from few chains, so the typical row's is its floor."""
+    between = np.asarray(r["between"])
+    return np.maximum(between, np.sqrt(np.mean(between**2))) * np.sqrt(2 / r["chains"])
+
+
+def _bart_cases() -> list[Case]:
+    mislabelled = {**_simulated(_BART[0], 4, 80, "binomial", _SHORT_CHAINS), "family": "gaussian"}
+    cases = [*_cases(_BART, {}), Case("binary-as-gaussian", mislabelled)]
+    few = {"chains": 8}
+    return [Case(case.id, {**case.inputs, **few}) for case in cases]
+
+
+PAIRS = [
+    _pair(
+        "glm",
+        _GLM,
+        {"predictions": _ROUNDING},
+        "stats",
+        cases=partial(_cases, _GLM, {}, _proportions("SL.glm")),
+        strategy=_strategy(_GLM),
+        benchmarks=_benchmarks(_GLM[1:], 50_000),
+    ),
+    _pair(
+        "step",
+        _STEP,
+        {"predictions": _ROUNDING},
+        "stats",
+        cases=partial(_cases, _STEP, {}, _proportions("SL.step.interaction")),
+        strategy=_strategy(_STEP, _optional(k=[1.0, 4.0])),
+        benchmarks=_benchmarks(_STEP, 8_000),
+    ),
+    _pair(
+        "gam",
+        _GAM,
+        {"predictions": _near(1e-5, "the search for each penalty amplifies rounding in a trace")},
+        "gam",
+        cases=partial(_cases, _GAM, {}, _varied("four-df", *_GAM, "gaussian", deg_gam=4)),
+        strategy=_strategy(_GAM, _optional(deg_gam=[3.0], cts_num=[6, 200])),
+        benchmarks=_benchmarks(_GAM, 20_000),
+    ),
+    _pair(
+        "rpart",
+        _RPART,
+        {"predictions": _ROUNDING},
+        "rpart",
+        cases=partial(
+            _cases,
+            _RPART,
+            {},
+            _light_weights,
+            _varied("deep", *_RPART, "binomial", cp=0, minsplit=4),
+        ),
+        strategy=_strategy(
+            _RPART, _optional(cp=[0, 0.003, 0.05], minsplit=[3, 10], minbucket=[1, 4], maxdepth=[3])
+        ),
+        benchmarks=_benchmarks(_RPART, 50_000),
+    ),
+    _pair(
+        "randomForest",
+        _FOREST,
+        {"predictions": _ROUNDING, "later": _ROUNDING},
+        "randomForest",
+        r="run_forest",
+        outputs=_later,
+        cases=partial(_cases, _FOREST, {}),
+        strategy=_strategy(
+            _FOREST,
+            _optional(mtry=[1, 2], nodesize=[1, 3, 10]).map(lambda chosen: {"ntree": 25, **chosen}),
+            rows=(15, 130),
+        ),
+        benchmarks=_benchmarks(_FOREST, 8_000, ntree=100),
+    ),
+    _pair(
+        "glmnet",
+        _LASSO,
+        {"[pel]*": _near(1e-8, "the same coordinate updates and stops, so only rounding differs")},
+        "glmnet",
+        r="run_lasso",
+        outputs=_lasso_parts,
+        cases=partial(_cases, _LASSO, {}, _varied("net", *_LASSO, "binomial", alpha=0.5)),
+        strategy=_strategy(
+            _LASSO, _optional(alpha=[0.0, 0.3], nfolds=[4, 25], nlambda=[20], usemin=[False])
+        ),
+        benchmarks=_benchmarks(_LASSO, 20_000),
+    ),
+    Pair(
+        "learner/dbarts",
+        _run_chains,
+        tool("run_chains", "learners.R"),
+        {
+            "predictions": MonteCarlo(
+                6, reason="other draws from the same chain", std_error=_chain_error
+            )
+        },
+        cases=_bart_cases,
+        strategy=_strategy(_BART, st.just(_SHORT_CHAINS), (30, 80), WEIGHTINGS).map(
+            lambda inputs: {**inputs, **_CHAINS}
+        ),
+        recorded_examples=4,
+        packages=["tmle", "dbarts"],
+        context=["between", "chains"],
+        r_call="tmle.SL.dbarts2(y, x, newx, binomial(), obsWeights = w)",
+        python_call='pi.fit_learner("tmle.SL.dbarts2", y, x, newx=newx, family="binomial")',
+    ),
+]
