@@ -15,6 +15,7 @@ from .models.glm import lm as lm
 from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .plots.forest import forest_plot as forest_plot
+from .propensity.matching import matchit as matchit
 from .resampling.bootstrap import Bootstrap as Bootstrap
 from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
