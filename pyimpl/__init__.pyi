@@ -16,6 +16,8 @@ from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .plots.forest import forest_plot as forest_plot
 from .propensity.matching import matchit as matchit
+from .propensity.samples import MatchedSample as MatchedSample
+from .propensity.samples import PropensityWeights as PropensityWeights
 from .resampling.bootstrap import Bootstrap as Bootstrap
 from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
