@@ -18,6 +18,7 @@ from .plots.forest import forest_plot as forest_plot
 from .propensity.matching import matchit as matchit
 from .propensity.samples import MatchedSample as MatchedSample
 from .propensity.samples import PropensityWeights as PropensityWeights
+from .propensity.summary import BalanceSummary as BalanceSummary
 from .resampling.bootstrap import Bootstrap as Bootstrap
 from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
