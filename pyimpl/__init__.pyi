@@ -19,6 +19,7 @@ from .propensity.matching import matchit as matchit
 from .propensity.samples import MatchedSample as MatchedSample
 from .propensity.samples import PropensityWeights as PropensityWeights
 from .propensity.summary import BalanceSummary as BalanceSummary
+from .propensity.weighting import propensity_weights as propensity_weights
 from .resampling.bootstrap import Bootstrap as Bootstrap
 from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
