@@ -15,6 +15,7 @@ from .models.glm import lm as lm
 from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .plots.forest import forest_plot as forest_plot
+from .propensity.balance import effective_sample_size as effective_sample_size
 from .propensity.matching import matchit as matchit
 from .propensity.samples import MatchedSample as MatchedSample
 from .propensity.samples import PropensityWeights as PropensityWeights
