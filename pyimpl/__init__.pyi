@@ -16,6 +16,9 @@ from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .plots.forest import forest_plot as forest_plot
 from .propensity.balance import effective_sample_size as effective_sample_size
+from .propensity.differences import smd_from_counts as smd_from_counts
+from .propensity.differences import smd_from_means as smd_from_means
+from .propensity.differences import smd_from_proportions as smd_from_proportions
 from .propensity.matching import matchit as matchit
 from .propensity.samples import MatchedSample as MatchedSample
 from .propensity.samples import PropensityWeights as PropensityWeights
