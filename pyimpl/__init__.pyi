@@ -19,6 +19,8 @@ from .propensity.balance import effective_sample_size as effective_sample_size
 from .propensity.differences import smd_from_counts as smd_from_counts
 from .propensity.differences import smd_from_means as smd_from_means
 from .propensity.differences import smd_from_proportions as smd_from_proportions
+from .propensity.effects import TreatmentEffect as TreatmentEffect
+from .propensity.effects import treatment_effect as treatment_effect
 from .propensity.matching import matchit as matchit
 from .propensity.samples import MatchedSample as MatchedSample
 from .propensity.samples import PropensityWeights as PropensityWeights
