@@ -25,6 +25,8 @@ from .propensity.matching import matchit as matchit
 from .propensity.samples import MatchedSample as MatchedSample
 from .propensity.samples import PropensityWeights as PropensityWeights
 from .propensity.summary import BalanceSummary as BalanceSummary
+from .propensity.survey import SurveyFit as SurveyFit
+from .propensity.survey import svyglm as svyglm
 from .propensity.table_one import TableOne as TableOne
 from .propensity.table_one import table_one as table_one
 from .propensity.weighting import propensity_weights as propensity_weights
