@@ -19,6 +19,10 @@ from .propensity.balance import effective_sample_size as effective_sample_size
 from .propensity.differences import smd_from_counts as smd_from_counts
 from .propensity.differences import smd_from_means as smd_from_means
 from .propensity.differences import smd_from_proportions as smd_from_proportions
+from .propensity.distances import euclidean_dist as euclidean_dist
+from .propensity.distances import mahalanobis_dist as mahalanobis_dist
+from .propensity.distances import robust_mahalanobis_dist as robust_mahalanobis_dist
+from .propensity.distances import scaled_euclidean_dist as scaled_euclidean_dist
 from .propensity.effects import TreatmentEffect as TreatmentEffect
 from .propensity.effects import treatment_effect as treatment_effect
 from .propensity.matching import matchit as matchit
