@@ -1,0 +1,121 @@
+"""Standard errors from the stacked estimating equations of every stage.
+
+The first stage solves Σ a·A = 0 for α, the outcome model solves Σ r·B(α) = 0 for β, and the
+effect is θ = Σ w·m(β, α). A and B are a patient's regressors, and a and r the derivatives of
+the log-likelihoods in the linear predictors. With H₁ and H₂ the observed informations, and
+u = H₂⁻¹ ∂θ/∂β, a patient's influence on θ is
+
+    w·(m − θ) + r·uᵀB + a·AᵀH₁⁻¹c,    where c = ∂/∂α Σ (w·m + r·uᵀB).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyimpl.estimates import Floats
+from pyimpl.models.links import IDENTITY, PROBIT, inverse_link
+from pyimpl.models.sandwich import outer_sum
+from pyimpl.triangulation.cohort import Rows
+from pyimpl.triangulation.stages import Effect, Stage
+
+
+def sandwich(effects: Sequence[Effect], n: int, clusters: Rows | None) -> Floats:
+    """The joint covariance of effects on the same n patients, with HC1's correction."""
+    by_row = [_influence(effect) for effect in effects]
+    by_patient = [
+        np.bincount(_patients(effect, n), values, n)
+        for effect, values in zip(effects, by_row, strict=True)
+    ]
+    covariance = _corrected(np.array(by_patient), clusters)
+    own = np.diagonal(covariance)
+    wanted = own.copy()
+    for at, effect in enumerate(effects):
+        if effect.matching:
+            groups = None if clusters is None else clusters[effect.matching.rows]
+            wanted[at] = _paired_variance(by_row[at], groups)
+        rows = len(by_row[at])
+        wanted[at] *= (rows - 1) / (rows - effect.outcome.fit.rank)
+    scale = np.sqrt(np.divide(wanted, own, out=np.ones(len(own)), where=own > 0))
+    return covariance * np.outer(scale, scale)
+
+
+def clustered_variance(influence: Floats, codes: Rows | None) -> float:
+    """The sum of squared cluster totals, times G/(G − 1)."""
+    return float(_corrected(influence[None], codes)[0, 0])
+
+
+def coefficient_influence(stage: Stage) -> Floats:
+    """Each row's influence on the last coefficient."""
+    score, curvature = _derivatives(stage)
+    last = np.eye(len(stage.xt))[-1]
+    return score * (_solve(stage, curvature, last) @ stage.xt)
+
+
+def _corrected(influences: Floats, codes: Rows | None) -> Floats:
+    groups = influences.shape[1] if codes is None else np.count_nonzero(np.bincount(codes))
+    return outer_sum(influences, codes) * (groups / (groups - 1) if groups > 1 else np.nan)
+
+
+def _paired_variance(influence: Floats, clusters: Rows | None) -> float:
+    """Clustered by pair; and two ways if pairs cut across clusters, but never below either."""
+    pairs = np.tile(np.arange(len(influence) // 2), 2)
+    by_pair = clustered_variance(influence, pairs)
+    if clusters is None:
+        return by_pair
+    by_cluster = clustered_variance(influence, clusters)
+    cells = np.unique(clusters * len(pairs) + pairs, return_inverse=True)[1]
+    two_way = by_pair + by_cluster - clustered_variance(influence, cells)
+    return float(np.max([two_way, by_pair, by_cluster]))
+
+
+def _patients(effect: Effect, n: int) -> Rows:
+    return effect.matching.rows if effect.matching else np.arange(len(effect.weights)) % n
+
+
+def _influence(effect: Effect) -> Floats:
+    stage = effect.outcome
+    beta = np.nan_to_num(stage.fit.coefficients)
+    score, curvature = _derivatives(stage)
+    direction = _solve(stage, curvature, effect.gradient)
+    leverage = direction @ stage.xt
+    influence = score * leverage
+    # How the weighted contrast moves with the rest of the linear predictor.
+    contrast_slope: Floats | float = 0.0
+    if stage.link != IDENTITY:
+        weights = effect.weights / effect.weights.sum()
+        untreated = stage.fit.eta - beta[-1] * stage.xt[-1]
+        mean0, slope0 = inverse_link(stage.link, untreated)
+        mean1, slope1 = inverse_link(stage.link, untreated + beta[-1])
+        influence += weights * (mean1 - mean0 - effect.estimate)
+        contrast_slope = weights * (slope1 - slope0)
+    if first := effect.first:
+        slopes = effect.fitted_slopes.items()
+        on_predictor = sum(beta[row] * slope for row, slope in slopes)
+        on_leverage = sum(direction[row] * slope for row, slope in slopes)
+        by_fitted = (contrast_slope - curvature * leverage) * on_predictor + score * on_leverage
+        by_coefficient = first.xt @ (by_fitted * inverse_link(first.link, first.fit.eta)[1])
+        first_score, first_curvature = _derivatives(first)
+        influence += first_score * (_solve(first, first_curvature, by_coefficient) @ first.xt)
+    return influence
+
+
+def _derivatives(stage: Stage) -> tuple[Floats, Floats]:
+    """The log-likelihood's first derivative in the linear predictor, and minus its second."""
+    mean, slope = inverse_link(stage.link, stage.fit.eta)
+    if stage.link != PROBIT:
+        return stage.y - mean, slope
+    score = (stage.y - mean) * slope / (mean * (1 - mean))
+    return score, np.maximum(score * (score + stage.fit.eta), 0)
+
+
+def _solve(stage: Stage, curvature: Floats, vector: Floats) -> Floats:
+    """H⁻¹ times a vector, with zeros for aliased columns.
+
+    The fit's own triangle whitens the design first, so collinear columns cost no precision.
+    """
+    root = np.nan_to_num(stage.fit.root)[:, ~np.isnan(stage.fit.coefficients)]
+    whitened = root.T @ stage.xt
+    information = (whitened * curvature) @ whitened.T
+    return root @ np.linalg.lstsq(information, root.T @ vector, rcond=1e-12)[0]

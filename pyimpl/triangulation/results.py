@@ -1,0 +1,115 @@
+"""What ``triangulate`` and the single estimators return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pyimpl.errors import ArgumentError, FitError
+from pyimpl.estimates import Estimates, Inferential
+from pyimpl.resampling.bootstrap import Bootstrap
+from pyimpl.triangulation.heterogeneity import Heterogeneity, chosen_terms, heterogeneity
+from pyimpl.triangulation.instruments import WEAK_BELOW
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Triangulation(Inferential):
+    """Estimates of one treatment effect by several methods, on the same patients.
+
+    Attributes:
+        populations: For each estimate, whose average effect it is: "all", "treated",
+            "untreated" or "matched".
+        strengths: For each first stage, its methods, its instrument and its F statistic.
+        bootstrap: The joint bootstrap behind Q and the correlations, if one was run.
+        n, n_dropped: Patients analysed, and those left out for missing values.
+        clusters: How many there are, if any were given.
+    """
+
+    estimates: Estimates
+    populations: tuple[str, ...]
+    strengths: tuple[tuple[str, str, float], ...]
+    bootstrap: Bootstrap | None
+    n: int
+    n_dropped: int
+    clusters: int | None
+    binary: bool
+    as_published: bool
+
+    @property
+    def first_stage(self) -> pd.DataFrame:
+        """The strength of each instrument; one with F below 10 counts as weak."""
+        table = pd.DataFrame(self.strengths, columns=["methods", "instrument", "f_statistic"])
+        return table.assign(weak=table["f_statistic"] < WEAK_BELOW)
+
+    def heterogeneity(
+        self, methods: Sequence[str] | None = None, *, as_published: bool | None = None
+    ) -> Heterogeneity:
+        """Q for some or all of the estimates, with their covariance in the joint bootstrap.
+
+        ``as_published`` chooses equation 9, and by default follows the analysis.
+        """
+        published = self.as_published if as_published is None else as_published
+        names = chosen_terms(self.estimates, methods)
+        draws = self._bootstrap().draws(names)
+        draws = draws[np.isfinite(draws).all(axis=1)]
+        if len(draws) <= len(names):
+            raise FitError(f"{len(draws)} usable resamples cannot compare {len(names)} estimates")
+        covariance, noise = np.cov(draws.T), 1 / (len(draws) - 1)
+        if self.clusters and not published:
+            covariance *= self.clusters / (self.clusters - 1)
+            noise += 1 / (self.clusters - 1)
+        joint = Estimates(names, self.estimates.select(names).estimate, covariance, df=1 / noise)
+        return heterogeneity(joint, as_published=published)
+
+    def correlation(self) -> pd.DataFrame:
+        """The correlations of the estimates in the joint bootstrap."""
+        return pd.DataFrame(self._bootstrap().draws(), columns=self.estimates.names).corr()
+
+    def plot(self, *, ax: Axes | None = None, level: float = 0.95) -> Axes:
+        """A forest plot."""
+        from pyimpl.plots.forest import forest_plot
+
+        xlabel = f"{self._measure} ({100 * level:g}% confidence interval)"
+        return forest_plot(self, ax=ax, level=level, xlabel=xlabel)
+
+    def plot_correlation(self, *, ax: Axes | None = None) -> Axes:
+        """A heat map of ``correlation()``."""
+        from pyimpl.plots.replicates import correlation_plot
+
+        return correlation_plot(self.estimates.names, self.correlation().to_numpy(), ax=ax)
+
+    @property
+    def _measure(self) -> str:
+        return "Risk difference" if self.binary else "Mean difference"
+
+    def _bootstrap(self) -> Bootstrap:
+        if self.bootstrap is None:
+            raise ArgumentError(
+                "this needs a joint bootstrap: triangulate two or more methods, with replicates > 0"
+            )
+        return self.bootstrap
+
+    def _heading(self) -> str:
+        clusters = f" in {self.clusters:,} clusters" if self.clusters else ""
+        return f"{self._measure}, {self.n:,} patients{clusters}"
+
+    def _table(self) -> pd.DataFrame:
+        return self.tidy().assign(population=self.populations)
+
+    def _notes(self) -> Sequence[str]:
+        notes = [
+            f"First stage of {methods}: F = {f:.4g} for {instrument}{' (weak)' * (f < WEAK_BELOW)}"
+            for methods, instrument, f in self.strengths
+        ]
+        if self.n_dropped:
+            notes.append(f"{self.n_dropped:,} rows with missing values were left out")
+        if self.as_published:
+            notes.append("As published: the SEs ignore first stages, pairing and clusters")
+        return notes + (self.bootstrap.replicates.failure_notes() if self.bootstrap else [])
