@@ -41,3 +41,4 @@ from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
 from .targeted.result import TmleResult as TmleResult
 from .targeted.tmle import tmle as tmle
+from .triangulation.analysis import triangulate as triangulate
