@@ -42,3 +42,4 @@ from .rng.stream import RStream as RStream
 from .targeted.result import TmleResult as TmleResult
 from .targeted.tmle import tmle as tmle
 from .triangulation.analysis import triangulate as triangulate
+from .triangulation.results import Triangulation as Triangulation
