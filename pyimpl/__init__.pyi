@@ -42,4 +42,6 @@ from .rng.stream import RStream as RStream
 from .targeted.result import TmleResult as TmleResult
 from .targeted.tmle import tmle as tmle
 from .triangulation.analysis import triangulate as triangulate
+from .triangulation.heterogeneity import Heterogeneity as Heterogeneity
+from .triangulation.heterogeneity import heterogeneity as heterogeneity
 from .triangulation.results import Triangulation as Triangulation
