@@ -44,4 +44,5 @@ from .targeted.tmle import tmle as tmle
 from .triangulation.analysis import triangulate as triangulate
 from .triangulation.heterogeneity import Heterogeneity as Heterogeneity
 from .triangulation.heterogeneity import heterogeneity as heterogeneity
+from .triangulation.instruments import preference_instrument as preference_instrument
 from .triangulation.results import Triangulation as Triangulation
