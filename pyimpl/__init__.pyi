@@ -42,6 +42,14 @@ from .rng.stream import RStream as RStream
 from .targeted.result import TmleResult as TmleResult
 from .targeted.tmle import tmle as tmle
 from .triangulation.analysis import triangulate as triangulate
+from .triangulation.estimators import as_treated as as_treated
+from .triangulation.estimators import control_function as control_function
+from .triangulation.estimators import corrected_as_treated as corrected_as_treated
+from .triangulation.estimators import difference_in_differences as difference_in_differences
+from .triangulation.estimators import instrumental_variable as instrumental_variable
+from .triangulation.estimators import matched_as_treated as matched_as_treated
+from .triangulation.estimators import poa_cf as poa_cf
+from .triangulation.estimators import poa_iv as poa_iv
 from .triangulation.heterogeneity import Heterogeneity as Heterogeneity
 from .triangulation.heterogeneity import heterogeneity as heterogeneity
 from .triangulation.instruments import preference_instrument as preference_instrument
