@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.twister import Words, as_uniform, borrowing, next_words, uniform
+from pyimpl.rng.twister import Words, as_uniform, next_words, uniform
 
 # From this size on R inverts the distribution function, which is left to the caller.
 HUGE_SIZE = 2**31 - 1
@@ -26,7 +26,7 @@ def _succeeds(u: float, p: float) -> bool:
     return (u >= 1.0 - min(p, 1.0 - p)) != (p > 0.5)
 
 
-@borrowing
+@kernel(allocates=False)
 def bernoulli(state: Words, p: float) -> int:
     """One draw of ``rbinom(size = 1)``. A certain outcome consumes no uniform."""
     if p <= 0.0 or p >= 1.0:
@@ -54,13 +54,13 @@ def fill_bernoulli(state: Words, p: NDArray[np.float64], out: NDArray[np.float64
         done += size
 
 
-@borrowing
+@kernel(allocates=False)
 def binomial(state: Words, size: int, p: float) -> int:
     """One draw of ``rbinom``, for a size below ``HUGE_SIZE``."""
     return _draw(state, size, p, np.bool_(False))
 
 
-@borrowing
+@kernel(allocates=False)
 def _draw(state: Words, size: int, p: float, like_r: bool) -> int:
     if size == 0 or p == 0.0:
         return 0
@@ -74,7 +74,7 @@ def _draw(state: Words, size: int, p: float, like_r: bool) -> int:
     return size - count if p > 0.5 else count
 
 
-@borrowing
+@kernel(allocates=False)
 def fill_binomial(
     state: Words,
     size: NDArray[np.float64],
@@ -96,7 +96,7 @@ def _mass_ratio(n: int, odds: float, count: int) -> float:
     return odds * (n + 1) / count - odds
 
 
-@borrowing
+@kernel(allocates=False)
 def _invert(state: Words, n: int, p: float) -> int:
     odds = p / (1.0 - p)
     mass_at_zero = _mass_at_zero(n, p)
@@ -126,7 +126,7 @@ def _mass_at_zero(n: int, p: float) -> float:
     return mass
 
 
-@borrowing
+@kernel(allocates=False)
 def _reject(state: Words, n: int, p: float, like_r: bool) -> int:
     """Propose from a triangle, two parallelograms above it and two exponential tails."""
     q = 1.0 - p

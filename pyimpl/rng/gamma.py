@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.rng.normal import normal, polynomial
-from pyimpl.rng.twister import Words, borrowing, uniform
+from pyimpl.rng.twister import Words, uniform
 
 _LOG_2 = math.log(2.0)
 # Summed one by one, which rounds as R does.
@@ -25,7 +25,7 @@ _AT_ZERO = (2.424e-4, 2.4511e-4, -7.388e-5, 0.00144121, 0.00801191, 0.02083148, 
 _NEAR_ZERO = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062, -0.250003, 0.3333333)
 
 
-@borrowing
+@kernel(allocates=False)
 def exponential(state: Words) -> float:
     """One draw of ``rexp``: log 2 times a geometric count plus a minimum of uniforms."""
     u = uniform(state)
@@ -43,7 +43,7 @@ def exponential(state: Words) -> float:
     return whole + least * _LOG_2
 
 
-@borrowing
+@kernel(allocates=False)
 def laplace(state: Words) -> tuple[float, float]:
     """A standard Laplace draw, and an independent uniform left over from its sign."""
     size = exponential(state)
@@ -51,7 +51,7 @@ def laplace(state: Words) -> tuple[float, float]:
     return math.copysign(size, signed), abs(signed)
 
 
-@borrowing
+@kernel(allocates=False)
 def gamma(state: Words, shape: float, scale: float) -> float:
     """One draw of ``rgamma``. A shape or scale of zero consumes no uniform."""
     if shape == 0.0 or scale == 0.0:
@@ -72,7 +72,7 @@ def gamma(state: Words, shape: float, scale: float) -> float:
     return scale * root * root
 
 
-@borrowing
+@kernel(allocates=False)
 def _small_shape(state: Words, shape: float) -> float:
     """Reject from a power law below 1 and an exponential above it."""
     area = 1.0 + math.exp(-1.0) * shape
@@ -98,7 +98,7 @@ def _log_quotient(shape: float, s: float, t: float) -> float:
     return at_zero - s * t + 0.25 * t * t + (2.0 * shape - 1.0) * math.log(1.0 + v)
 
 
-@borrowing
+@kernel(allocates=False)
 def _excess_over_normal(state: Words, shape: float, s: float) -> float:
     """Draw t from where its density exceeds the normal one, under a Laplace hat."""
     if shape <= 3.686:
@@ -118,14 +118,14 @@ def _excess_over_normal(state: Words, shape: float, s: float) -> float:
                 return t
 
 
-@borrowing
+@kernel(allocates=False)
 def fill_exponential(state: Words, out: NDArray[np.float64]) -> None:
     """``rexp(len(out))``."""
     for i in range(len(out)):
         out[i] = exponential(state)
 
 
-@borrowing
+@kernel(allocates=False)
 def fill_gamma(
     state: Words, shape: NDArray[np.float64], scale: NDArray[np.float64], out: NDArray[np.float64]
 ) -> None:

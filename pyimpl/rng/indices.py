@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.twister import ROUNDING, Words, borrowing, next_word, next_words, uniform
+from pyimpl.rng.twister import ROUNDING, Words, next_word, next_words, uniform
 
 Positions = NDArray[np.int64]
 
@@ -26,7 +26,7 @@ def _bits(n: int) -> int:
     return 64 - leading_zeros(np.int64(n - 1))
 
 
-@borrowing
+@kernel(allocates=False)
 def index(state: Words, n: int) -> int:
     """``sample.int(n, 1) - 1``, for n >= 1."""
     if state[ROUNDING]:

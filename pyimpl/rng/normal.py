@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.twister import Words, borrowing, fill_uniform, uniform
+from pyimpl.rng.twister import Words, fill_uniform, uniform
 
 # Wichura's rational approximations: numerator and denominator, highest power first.
 # fmt: off
@@ -77,7 +77,7 @@ def _join(coarse: float, fine: float) -> float:
     return (np.int32(2.0**27 * coarse) + fine) * 2.0**-27
 
 
-@borrowing
+@kernel(allocates=False)
 def normal(state: Words) -> float:
     """One draw of ``rnorm``."""
     coarse = uniform(state)

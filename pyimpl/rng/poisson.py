@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pyimpl.compiled import kernel
 from pyimpl.rng.gamma import laplace
 from pyimpl.rng.normal import normal, polynomial
-from pyimpl.rng.twister import Words, borrowing, uniform
+from pyimpl.rng.twister import Words, uniform
 
 # (log(1 + v) - v) / v^2 for |v| <= 1/4, highest power first.
 _LOG_SERIES = (0.125006, -0.1384794, 0.1421878, -0.1661269, 0.2000118, -0.2500068, 0.3333333, -0.5)
@@ -24,7 +24,7 @@ _LARGEST_INVERTED = 35
 INVERTED_BELOW = 10.0
 
 
-@borrowing
+@kernel(allocates=False)
 def poisson(state: Words, mean: float) -> int:
     """One draw of ``rpois``. A mean of zero consumes no uniform."""
     if mean == 0.0:
@@ -51,7 +51,7 @@ def poisson(state: Words, mean: float) -> int:
                 return count
 
 
-@borrowing
+@kernel(allocates=False)
 def _invert(state: Words, mean: float, mass_at_zero: float) -> int:
     # One loop, not two: given two, the compiler works out the whole table before every draw.
     u, count, mass, cumulative = uniform(state), 0, mass_at_zero, mass_at_zero
@@ -100,7 +100,7 @@ def _rounded_normal_mass(mean: float, count: int) -> float:
     return _NORMAL_PEAK / math.sqrt(mean) * math.exp(-0.5 * z2) * series
 
 
-@borrowing
+@kernel(allocates=False)
 def fill_poisson(state: Words, mean: NDArray[np.float64], out: NDArray[np.int64]) -> None:
     """``rpois(len(out), mean)``, with one mean for each draw."""
     for i in range(len(out)):

@@ -6,12 +6,10 @@ the position of the next one, and the sample kind. Tempering a whole block at on
 
 from __future__ import annotations
 
-from typing import Any, cast
-
 import numpy as np
 from numpy.typing import NDArray
 
-from pyimpl.compiled import F, kernel
+from pyimpl.compiled import kernel
 
 Words = NDArray[np.uint32]
 
@@ -23,16 +21,6 @@ STATE_SIZE = ROUNDING + 1
 _LAG = 397
 # R never returns 0: a word of zero stands for half of 1 / (2^32 - 1).
 _SMALLEST = 0.5 * 2.328306437080797e-10
-
-
-def borrowing(function: F) -> F:
-    """A kernel that allocates nothing, and so need not count references to its arrays.
-
-    Counting is atomic, and would cost several times as much as a draw.
-    """
-    compiled: Any = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return cast(F, compiled)
 
 
 @kernel
@@ -53,7 +41,7 @@ def _successor(word: np.uint32, following: np.uint32, lagged: np.uint32) -> np.u
     return np.uint32(lagged ^ (joined >> np.uint32(1)) ^ feedback)
 
 
-@borrowing
+@kernel(allocates=False)
 def _twist(state: Words) -> None:
     for i in range(BLOCK - _LAG):
         state[i] = _successor(state[i], state[i + 1], state[i + _LAG])
@@ -63,7 +51,7 @@ def _twist(state: Words) -> None:
     state[BLOCK - 1] = _successor(state[BLOCK - 1], state[0], state[_LAG - 1])
 
 
-@borrowing
+@kernel(allocates=False)
 def temper(state: Words) -> None:
     """Derive the output words from those of the recurrence."""
     for i in range(BLOCK):
@@ -74,14 +62,14 @@ def temper(state: Words) -> None:
         state[BLOCK + i] = word ^ (word >> np.uint32(18))
 
 
-@borrowing
+@kernel(allocates=False)
 def _refill(state: Words) -> None:
     _twist(state)
     temper(state)
     state[POSITION] = 0
 
 
-@borrowing
+@kernel(allocates=False)
 def next_word(state: Words) -> int:
     """The next 32 bits."""
     if state[POSITION] >= BLOCK:
@@ -108,7 +96,7 @@ def as_uniform(word: int) -> float:
     return max(word * 2.0**-32, _SMALLEST)
 
 
-@borrowing
+@kernel(allocates=False)
 def uniform(state: Words) -> float:
     """One draw of ``runif``."""
     return as_uniform(np.uint32(next_word(state)))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.rng.indices import Positions, index
-from pyimpl.rng.twister import ROUNDING, Words, as_uniform, borrowing, next_words, uniform
+from pyimpl.rng.twister import ROUNDING, Words, as_uniform, next_words, uniform
 
 
 @kernel
@@ -22,7 +22,7 @@ def descending_order(p: NDArray[np.float64]) -> Positions:
     return order
 
 
-@borrowing
+@kernel(allocates=False)
 def _sink(p: NDArray[np.float64], heap: Positions, at: int, end: int) -> None:
     while 2 * at + 1 < end:
         child = 2 * at + 1
