@@ -8,6 +8,7 @@ from .learners.super_learner import SuperLearner as SuperLearner
 from .learners.super_learner import super_learner as super_learner
 from .marginal.margins import Margins as Margins
 from .marginal.margins import margins as margins
+from .missing.imputed import Imputed as Imputed
 from .missing.mice import mice as mice
 from .models.fits import GlmFit as GlmFit
 from .models.fits import LmFit as LmFit
