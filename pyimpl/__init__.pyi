@@ -10,6 +10,8 @@ from .marginal.margins import Margins as Margins
 from .marginal.margins import margins as margins
 from .missing.imputed import Imputed as Imputed
 from .missing.mice import mice as mice
+from .missing.pool import Pooled as Pooled
+from .missing.pool import pool as pool
 from .models.fits import GlmFit as GlmFit
 from .models.fits import LmFit as LmFit
 from .models.glm import glm as glm
