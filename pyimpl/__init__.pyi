@@ -8,6 +8,8 @@ from .learners.super_learner import SuperLearner as SuperLearner
 from .learners.super_learner import super_learner as super_learner
 from .marginal.margins import Margins as Margins
 from .marginal.margins import margins as margins
+from .missing.ampute import Amputed as Amputed
+from .missing.ampute import ampute as ampute
 from .missing.imputed import Imputed as Imputed
 from .missing.mice import mice as mice
 from .missing.pool import Pooled as Pooled
