@@ -46,6 +46,8 @@ from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
 from .studies.triangulation.cohorts import triangulation_cohort as triangulation_cohort
+from .targeted.comparison import TmleComparison as TmleComparison
+from .targeted.comparison import compare_tmle as compare_tmle
 from .targeted.result import TmleResult as TmleResult
 from .targeted.tmle import tmle as tmle
 from .triangulation.analysis import triangulate as triangulate
