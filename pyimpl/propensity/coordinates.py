@@ -1,0 +1,137 @@
+"""Covariates as points whose Euclidean distances are the Mahalanobis or scaled ones.
+
+Sums run in extended precision, as R's do: where two controls are equally far from a unit, the
+last bit of the coordinates decides between them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyimpl.errors import DataError
+from pyimpl.estimates import Floats
+from pyimpl.propensity.covariates import group_rows
+from pyimpl.propensity.score_search import Flags
+
+METRICS = ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
+# MatchIt takes any smaller difference for none.
+NEGLIGIBLE = math.sqrt(np.finfo(float).eps)
+_SINGULAR = 1e-8
+
+
+def transform(
+    x: Floats,
+    metric: str,
+    treated: Flags | None,
+    weights: Floats | None,
+    discarded: Flags,
+    *,
+    like_r: bool = False,
+) -> Floats:
+    """Variances come from the undiscarded units, pooled within the groups if there are groups."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    unit = 1.0 if like_r else np.minimum(np.maximum(-low, high), 1)
+    varies = high - low > NEGLIGIBLE * unit
+    if not varies.any():
+        return np.zeros((len(x), 1))
+    x, kept = np.ascontiguousarray(x[:, varies]), ~discarded
+    if metric == "euclidean":
+        return x
+    groups = np.zeros(kept.sum(), bool) if treated is None else treated[kept]
+    weights = None if weights is None else weights[kept]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if metric == "scaled_euclidean":
+            return _finite(x / np.sqrt(_pooled_variances(x[kept], groups, weights)))
+        if metric == "mahalanobis":
+            x = x - (_total(x) / len(x)).astype(float)
+            x /= np.sqrt(_total(x * x).astype(float) / (len(x) - 1))
+            return _whiten(x, _pooled_covariance(x[kept], groups, weights))
+        ranks = np.zeros_like(x)
+        ranks[kept] = pd.DataFrame(x[kept]).rank()
+        # Every column gets the variance of untied ranks, so that ties do not inflate its weight.
+        covariance = _covariance(ranks[kept], weights)
+        factor = math.sqrt(len(groups) * (len(groups) + 1) / 12) / np.sqrt(np.diag(covariance))
+        return _whiten(ranks, covariance * np.outer(factor, factor))
+
+
+def mean(x: Floats) -> Any:
+    """R's mean of a vector, or of each column: a second pass corrects the first."""
+    first = _total(x) / len(x)
+    return (first + _total(x - first) / len(x)).astype(float)
+
+
+def _total(x: Floats) -> Any:
+    return x.sum(axis=0, dtype=np.longdouble)
+
+
+def _finite(values: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        raise DataError(
+            "the covariates cannot be scaled: one does not vary within the groups, "
+            "or too few units remain"
+        )
+    return values
+
+
+def _covariance(x: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        centred = x.astype(np.longdouble) - mean(x)
+        return (np.dot(centred.T, centred) / (len(x) - 1)).astype(float)
+    share = weights / weights.sum()
+    centred = (x - share @ x) * np.sqrt(share)[:, None]
+    return centred.T @ centred / (1 - share @ share)
+
+
+def _within(x: Floats, groups: Flags, weights: Floats | None, *, refine: bool) -> Floats:
+    """Deviations from the mean of each unit's group."""
+    deviations = np.empty_like(x)
+    for rows in filter(np.any, (groups, ~groups)):
+        part = x[rows]
+        if weights is not None:
+            centre = weights[rows] @ part / weights[rows].sum()
+        else:
+            centre = mean(part) if refine else _total(part).astype(float) / len(part)
+        deviations[rows] = part - centre
+    return deviations
+
+
+def _residual_df(groups: Flags) -> int:
+    return len(groups) - int(groups.any()) - int(not groups.all())
+
+
+def _pooled_covariance(x: Floats, groups: Flags, weights: Floats | None) -> Floats:
+    covariance = _covariance(_within(x, groups, weights, refine=True), weights)
+    return covariance * (len(x) - 1) / _residual_df(groups) if weights is None else covariance
+
+
+def _pooled_variances(x: Floats, groups: Flags, weights: Floats | None) -> Floats:
+    """A column of zeros and ones gets p(1 − p), without a correction for degrees of freedom."""
+    squares = _within(x, groups, weights, refine=False) ** 2
+    binary = ((x == 0) | (x == 1)).all(axis=0)
+    if weights is None:
+        return _total(squares).astype(float) / np.where(binary, len(x), _residual_df(groups))
+    share = weights / weights.sum()
+    return share @ squares / np.where(binary, 1, 1 - share @ share)
+
+
+def _whiten(x: Floats, covariance: Floats) -> Floats:
+    """x R′, where R′R is the inverse covariance; a factor's full set of levels makes it singular."""
+    from scipy.linalg.lapack import dpstrf
+
+    if np.linalg.det(_finite(covariance)) > _SINGULAR:
+        inverse = np.linalg.inv(covariance)
+    else:
+        u, values, vt = np.linalg.svd(covariance)
+        kept = values > _SINGULAR * values[0]
+        inverse = vt[kept].T @ (values[kept, None] ** -1 * u[:, kept].T)
+    factor, pivots, rank, _ = dpstrf(inverse)
+    root = np.triu(factor)[: max(rank, 1), np.argsort(pivots)]
+    # BLAS may round equal rows differently, so each distinct row is multiplied once.
+    codes = group_rows(x.T)
+    example = np.empty(codes.max() + 1, np.intp)
+    example[codes] = np.arange(len(x))
+    return (x[example] @ root.T)[codes]
