@@ -13,13 +13,14 @@ import pandas as pd
 
 from pyimpl.design import checks, frames
 from pyimpl.errors import ArgumentError, DataError, DataWarning, SeparationWarning
-from pyimpl.estimates import Estimates, Floats
+from pyimpl.estimates import Estimates, frozen
 from pyimpl.models.links import LOGIT, PROBIT
 from pyimpl.resampling.bootstrap import bootstrap_rows
 from pyimpl.rng.stream import Seed
 from pyimpl.triangulation.cohort import Cohort, Covariates, Rows, read_cohort
-from pyimpl.triangulation.influence import sandwich
+from pyimpl.triangulation.influence import sandwich, with_pairs
 from pyimpl.triangulation.instruments import WEAK_BELOW, first_stage_f
+from pyimpl.triangulation.jackknife import FEW_CLUSTERS, jackknife
 from pyimpl.triangulation.recipes import NEEDS, Conventions, Recipe, recipe
 from pyimpl.triangulation.results import Triangulation
 from pyimpl.triangulation.stages import Effect, Stages
@@ -100,7 +101,7 @@ def triangulate(
             "matching_covariates": matching_covariates,
         },
     )
-    clusters, cluster_count = _clusters(cluster, frame, rows, cohort)
+    clusters = _clusters(cluster, frame, rows, cohort)
     adjustments = {"instrument": adjust_for_instrument, "prior_outcome": adjust_for_prior_outcome}
     for role, wanted in adjustments.items():
         if checks.flag(wanted, f"adjust_for_{role}") and getattr(cohort, role) is None:
@@ -125,13 +126,7 @@ def triangulate(
     effects = [stages.effect(one) for one in recipes]
     _warn_of_separation(recipes, effects)
     strengths = _strengths(recipes, stages, clusters)
-    point = [effect.estimate for effect in effects]
-    published = conventions != "default"
-    if published:
-        estimates = Estimates(names, point, _model_covariance(effects))
-    else:
-        covariance = sandwich(effects, len(cohort), clusters)
-        estimates = Estimates(names, point, covariance, df=(cluster_count or len(cohort)) - 1)
+    estimates = _estimates(cohort, recipes, effects, clusters)
     resampled = None
     if replicates and len(names) > 1:
         resampled = bootstrap_rows(
@@ -153,9 +148,9 @@ def triangulate(
         bootstrap=resampled,
         n=len(cohort),
         n_dropped=len(frame) - len(cohort),
-        clusters=cluster_count,
+        cluster_sizes=None if clusters is None else frozen(np.bincount(clusters), np.int64),
         binary=binary,
-        as_published=published,
+        as_published=conventions != "default",
     )
 
 
@@ -198,26 +193,34 @@ def _is_binary(family: str | None, cohort: Cohort) -> bool:
     return True
 
 
-def _clusters(
-    cluster: Any, frame: pd.DataFrame, rows: Rows, cohort: Cohort
-) -> tuple[Rows | None, int | None]:
+def _clusters(cluster: Any, frame: pd.DataFrame, rows: Rows, cohort: Cohort) -> Rows | None:
     if cluster is None:
-        return None, None
-    codes, count = frames.group_codes(cluster, "cluster", frame, rows=rows)
+        return None
+    codes, _ = frames.group_codes(cluster, "cluster", frame, rows=rows)
     # A lone cluster's residuals sum to zero, so its share of the variance would vanish.
     for role in ("treatment", "instrument"):
         values = getattr(cohort, role)
         for end in () if values is None else (values.min(), values.max()):
             if np.ptp(codes[values != end]) == 0:
                 raise DataError(f"one cluster holds every patient whose {role} is not {end:g}")
-    return codes, count
+    return codes
 
 
-def _model_covariance(effects: Sequence[Effect]) -> Floats:
-    """The authors' models say nothing about the covariance of two estimates."""
-    covariance = np.full((len(effects), len(effects)), np.nan)
-    np.fill_diagonal(covariance, [effect.model_std_error**2 for effect in effects])
-    return covariance
+def _estimates(
+    cohort: Cohort, recipes: Sequence[Recipe], effects: Sequence[Effect], clusters: Rows | None
+) -> Estimates:
+    names, point = [one.method for one in recipes], [effect.estimate for effect in effects]
+    if recipes[0].published:
+        # The authors' models say nothing about the covariance of two estimates.
+        covariance = np.full((len(effects), len(effects)), np.nan)
+        np.fill_diagonal(covariance, [effect.model_std_error**2 for effect in effects])
+        return Estimates(names, point, covariance)
+    units = len(cohort) if clusters is None else clusters.max() + 1
+    if clusters is not None and units < FEW_CLUSTERS:
+        covariance = jackknife(cohort, recipes, effects, clusters)
+    else:
+        covariance = sandwich(effects, len(cohort), clusters)
+    return Estimates(names, point, with_pairs(covariance, effects, clusters), df=units - 1)
 
 
 def _strengths(

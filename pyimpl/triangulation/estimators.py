@@ -86,8 +86,8 @@ def control_function(
     In R, ``margins(glm(y ~ x + w + delta + delta:z, binomial), "x", change = c(0, 1))``.
 
     >>> from pyimpl.studies.triangulation.cohorts import triangulation_cohort
-    >>> control_function(triangulation_cohort(seed=6015), outcome="y1", treatment="x", instrument="z",
-    ...     covariates=["w1"], as_published=True).estimates.estimate.round(4)
+    >>> control_function(triangulation_cohort(seed=6015), outcome="y1", treatment="x",
+    ...     instrument="z", covariates=["w1"], as_published=True).estimates.estimate.round(4)
     array([0.0742])
     """
     given = {"outcome": outcome, "treatment": treatment, "instrument": instrument}

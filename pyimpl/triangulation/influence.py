@@ -23,21 +23,28 @@ from pyimpl.triangulation.stages import Effect, Stage
 
 def sandwich(effects: Sequence[Effect], n: int, clusters: Rows | None) -> Floats:
     """The joint covariance of effects on the same n patients, with HC1's correction."""
-    by_row = [_influence(effect) for effect in effects]
-    by_patient = [
-        np.bincount(_patients(effect, n), values, n)
-        for effect, values in zip(effects, by_row, strict=True)
-    ]
-    covariance = _corrected(np.array(by_patient), clusters)
-    own = np.diagonal(covariance)
-    wanted = own.copy()
+    by_patient = [np.bincount(_patients(effect, n), _influence(effect), n) for effect in effects]
+    return _corrected(np.array(by_patient), clusters)
+
+
+def with_pairs(covariance: Floats, effects: Sequence[Effect], clusters: Rows | None) -> Floats:
+    """Cluster a matched estimate by its pairs too, keeping its correlations.
+
+    Pairs cut across clusters, so the variance is the two-way one, but never below either alone.
+    """
+    scale = np.ones(len(effects))
     for at, effect in enumerate(effects):
-        if effect.matching:
-            groups = None if clusters is None else clusters[effect.matching.rows]
-            wanted[at] = _paired_variance(by_row[at], groups)
-        rows = len(by_row[at])
-        wanted[at] *= (rows - 1) / (rows - effect.outcome.fit.rank)
-    scale = np.sqrt(np.divide(wanted, own, out=np.ones(len(own)), where=own > 0))
+        if effect.matching is None or not covariance[at, at] > 0:
+            continue
+        influence = _influence(effect)
+        pairs = np.tile(np.arange(len(influence) // 2), 2)
+        variance = by_pair = clustered_variance(influence, pairs)
+        if clusters is not None:
+            crossed = clusters[effect.matching.rows] * len(pairs) + pairs
+            by_both = clustered_variance(influence, np.unique(crossed, return_inverse=True)[1])
+            by_cluster = covariance[at, at]
+            variance = max(by_pair + by_cluster - by_both, by_pair, by_cluster)
+        scale[at] = np.sqrt(variance / covariance[at, at])
     return covariance * np.outer(scale, scale)
 
 
@@ -50,24 +57,12 @@ def coefficient_influence(stage: Stage) -> Floats:
     """Each row's influence on the last coefficient."""
     score, curvature = _derivatives(stage)
     last = np.eye(len(stage.xt))[-1]
-    return score * (_solve(stage, curvature, last) @ stage.xt)
+    return _inflation(stage) * score * (_solve(stage, curvature, last) @ stage.xt)
 
 
 def _corrected(influences: Floats, codes: Rows | None) -> Floats:
     groups = influences.shape[1] if codes is None else np.count_nonzero(np.bincount(codes))
     return outer_sum(influences, codes) * (groups / (groups - 1) if groups > 1 else np.nan)
-
-
-def _paired_variance(influence: Floats, clusters: Rows | None) -> float:
-    """Clustered by pair; and two ways if pairs cut across clusters, but never below either."""
-    pairs = np.tile(np.arange(len(influence) // 2), 2)
-    by_pair = clustered_variance(influence, pairs)
-    if clusters is None:
-        return by_pair
-    by_cluster = clustered_variance(influence, clusters)
-    cells = np.unique(clusters * len(pairs) + pairs, return_inverse=True)[1]
-    two_way = by_pair + by_cluster - clustered_variance(influence, cells)
-    return float(np.max([two_way, by_pair, by_cluster]))
 
 
 def _patients(effect: Effect, n: int) -> Rows:
@@ -98,7 +93,12 @@ def _influence(effect: Effect) -> Floats:
         by_coefficient = first.xt @ (by_fitted * inverse_link(first.link, first.fit.eta)[1])
         first_score, first_curvature = _derivatives(first)
         influence += first_score * (_solve(first, first_curvature, by_coefficient) @ first.xt)
-    return influence
+    return _inflation(stage) * influence
+
+
+def _inflation(stage: Stage) -> float:
+    """HC1's allowance for the fitted coefficients; ``_corrected`` supplies the rest of it."""
+    return np.sqrt((len(stage.y) - 1) / (len(stage.y) - stage.fit.rank))
 
 
 def _derivatives(stage: Stage) -> tuple[Floats, Floats]:

@@ -67,11 +67,11 @@ def first_stage_f(first: Stage, clusters: Rows | None, *, published: bool) -> fl
     patients' treatment, the coefficient is infinite and the two Wald statistics tend to infinity
     and to zero, however strong the instrument is. The default is then the likelihood ratio's.
     """
-    fit, n = first.fit, len(first.y)
+    fit = first.fit
     if published:
         return float(fit.coefficients[-1] ** 2 / fit.covariance[-1, -1])
     if first.last_is_infinite():
         without = fit_stage(first.xt[:-1], first.y, first.link, "the model without the instrument")
         return without.fit.deviance - fit.deviance
-    variance = clustered_variance(coefficient_influence(first), clusters) * (n - 1) / (n - fit.rank)
+    variance = clustered_variance(coefficient_influence(first), clusters)
     return float(fit.coefficients[-1] ** 2 / variance) if variance else math.inf

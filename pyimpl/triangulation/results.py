@@ -12,6 +12,7 @@ import pandas as pd
 from pyimpl.errors import ArgumentError, FitError
 from pyimpl.estimates import Estimates, Inferential
 from pyimpl.resampling.bootstrap import Bootstrap
+from pyimpl.triangulation.cohort import Rows
 from pyimpl.triangulation.heterogeneity import Heterogeneity, chosen_terms, heterogeneity
 from pyimpl.triangulation.instruments import WEAK_BELOW
 
@@ -29,7 +30,7 @@ class Triangulation(Inferential):
         strengths: For each first stage, its methods, its instrument and its F statistic.
         bootstrap: The joint bootstrap behind Q and the correlations, if one was run.
         n, n_dropped: Patients analysed, and those left out for missing values.
-        clusters: How many there are, if any were given.
+        cluster_sizes: Patients in each cluster, if any were given.
     """
 
     estimates: Estimates
@@ -38,7 +39,7 @@ class Triangulation(Inferential):
     bootstrap: Bootstrap | None
     n: int
     n_dropped: int
-    clusters: int | None
+    cluster_sizes: Rows | None
     binary: bool
     as_published: bool
 
@@ -62,9 +63,11 @@ class Triangulation(Inferential):
         if len(draws) <= len(names):
             raise FitError(f"{len(draws)} usable resamples cannot compare {len(names)} estimates")
         covariance, noise = np.cov(draws.T), 1 / (len(draws) - 1)
-        if self.clusters and not published:
-            covariance *= self.clusters / (self.clusters - 1)
-            noise += 1 / (self.clusters - 1)
+        if self.cluster_sizes is not None and not published:
+            # Unequal clusters tell as much about a variance as fewer equal ones.
+            effective = 1 / np.sum((self.cluster_sizes / self.n) ** 2)
+            covariance *= effective / (effective - 1)
+            noise += 1 / (effective - 1)
         joint = Estimates(names, self.estimates.select(names).estimate, covariance, df=1 / noise)
         return heterogeneity(joint, as_published=published)
 
@@ -97,7 +100,8 @@ class Triangulation(Inferential):
         return self.bootstrap
 
     def _heading(self) -> str:
-        clusters = f" in {self.clusters:,} clusters" if self.clusters else ""
+        sizes = self.cluster_sizes
+        clusters = "" if sizes is None else f" in {len(sizes):,} clusters"
         return f"{self._measure}, {self.n:,} patients{clusters}"
 
     def _table(self) -> pd.DataFrame:

@@ -100,12 +100,7 @@ class Stages:
         if recipe.method == "PSM":
             matching = self._match(recipe)
             xt, y = xt.take(matching.rows, axis=1), y[matching.rows]
-        outcome = fit_stage(xt, y, recipe.link, f"{recipe.method}'s outcome model")
-        if np.isnan(outcome.fit.coefficients[-1]):
-            raise FitError(
-                f"{recipe.method} cannot be estimated: the other terms of its outcome model "
-                f"determine the {'predicted ' * recipe.two_stage}treatment"
-            )
+        outcome = outcome_stage(recipe, xt, y)
         weights = np.ones(len(y))
         if matching and not recipe.published:
             weights[len(y) // 2 :] = 0
@@ -186,6 +181,16 @@ class Stages:
         partners = match_on_scores(score if focal else -score, arm, np.inf)
         found = partners >= 0
         return Matching(np.concatenate([np.flatnonzero(arm)[found], partners[found]]), focal)
+
+
+def outcome_stage(recipe: Recipe, xt: Floats, y: Floats) -> Stage:
+    stage = fit_stage(xt, y, recipe.link, f"{recipe.method}'s outcome model")
+    if np.isnan(stage.fit.coefficients[-1]):
+        raise FitError(
+            f"{recipe.method} cannot be estimated: the other terms of its outcome model "
+            f"determine the {'predicted ' * recipe.two_stage}treatment"
+        )
+    return stage
 
 
 def fit_stage(xt: Floats, y: Floats, link: int, name: str) -> Stage:
