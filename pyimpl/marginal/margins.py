@@ -298,7 +298,7 @@ def _without_estimate(
     model: Model, labels: list[str], estimate: Floats, jacobian: Floats, like_r: bool
 ) -> Any:
     """Warn of the effects that the model cannot give, and mark them."""
-    infinite = ~np.isfinite(estimate + jacobian.sum(axis=1))
+    infinite = ~np.isfinite(estimate if like_r else estimate + jacobian.sum(axis=1))
     aliased = np.zeros(len(labels), dtype=bool)
     if model.fit is not None and not like_r:
         aliased[~infinite] = model.fit.undetermined(jacobian[~infinite])

@@ -109,6 +109,7 @@ class GlmFit(Inferential):
             link=self.family.link_code,
             weights=weights,
             offset=self.offset,
+            repeats=True,  # a mild start, from which the iteration does not run away
             epsilon=1e-12,
             max_iterations=50,
         )

@@ -8,22 +8,23 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.design import checks, frames
 from pyimpl.design.matrix import Design, build_design
-from pyimpl.errors import ConvergenceWarning, DataWarning, FitError, SeparationWarning
+from pyimpl.errors import ConvergenceWarning, DataError, DataWarning, FitError, SeparationWarning
 from pyimpl.estimates import Estimates, Floats, frozen
 from pyimpl.models.families import Family, are_whole, as_family, prepare_response
 from pyimpl.models.fits import GlmFit, LmFit
 from pyimpl.models.irls import CONVERGED, FAILED, NOT_CONVERGED, IrlsFit, fit_arrays
-from pyimpl.models.links import BINOMIAL, GAUSSIAN, inverse_link
+from pyimpl.models.links import BINOMIAL, GAUSSIAN, fill_start, inverse_link
 from pyimpl.models.separation import unbounded_columns
 
 Fit = TypeVar("Fit", bound=GlmFit)
 
 # The epsilon at which the iteration drops aliased columns at lm's tolerance of 1e-7.
 _LM_EPSILON = 1e-4
+_MOST_HALVED_STEPS = 200
 
 
 def glm(
@@ -135,12 +136,16 @@ def fit_design(
         fit_arrays, xt, y, family=code, link=link, weights=prior, offset=total_offset,
         epsilon=epsilon,
     )  # fmt: skip
-    fit = iterate(start=start, max_iterations=maxit)
+    if start is None and trials is not None and not np.array_equal(trials, prior):
+        fit = _from_trials(iterate, trials, maxit)
+    else:
+        fit = iterate(start=start, max_iterations=maxit)
     if fit.status == FAILED:
         raise FitError(
             f"found no valid coefficients for the {family.name} family with the {family.link} "
             "link; supply start, and check the scale of the columns"
         )
+    _refuse_extreme_scales(design, np.isnan(fit.coefficients))
     mu, slope = inverse_link(link, fit.eta)
     if code == BINOMIAL and _ran_away(y, prior, mu) and (best := _climb(iterate, fit)) is not fit:
         fit = fit._replace(status=NOT_CONVERGED) if like_r else best
@@ -191,6 +196,29 @@ def _design(formula: str, data: Any, weights: Any, offset: Any, na_action: str) 
     return build_design(formula, frame, extras=extras, na_action=na_action)
 
 
+def _from_trials(iterate: partial[IrlsFit], trials: Floats, maxit: int) -> IrlsFit:
+    """With weights on successes and failures, R takes its start from the unweighted counts."""
+    xt, y = iterate.args
+    link, weights, offset = (iterate.keywords[name] for name in ("link", "weights", "offset"))
+    eta = np.empty(len(y))
+    fill_start(BINOMIAL, link, False, y, frozen(trials), eta)
+    mu, slope = inverse_link(link, eta)
+    working = weights * slope**2 / (mu * (1 - mu))
+    first = fit_arrays(xt, eta + (y - mu) / slope, family=GAUSSIAN, weights=working, offset=offset)
+    fit = iterate(start=np.nan_to_num(first.coefficients), max_iterations=maxit - 1)
+    if fit.iterations == 0:
+        fit = first._replace(deviance=fit.deviance, status=fit.status, iterations=0)
+    return fit._replace(iterations=fit.iterations + 1)
+
+
+def _refuse_extreme_scales(design: Design, aliased: NDArray[np.bool_]) -> None:
+    """A column whose square overflows or vanishes would pass for an aliased one."""
+    for j in np.flatnonzero(aliased):
+        size = np.abs(design.x[:, j]).max()
+        if size and not 1e-120 < size < 1e120:
+            raise DataError(f"{design.names[j]} has values of size {size:.0e}; rescale it")
+
+
 def _ran_away(y: Floats, weights: Floats, mu: Floats) -> bool:
     """Whether the fit calls an observed outcome impossible."""
     if 1e-15 < mu.min() <= mu.max() < 1 - 1e-15:
@@ -203,7 +231,8 @@ def _climb(iterate: Callable[..., IrlsFit], runaway: IrlsFit) -> IrlsFit:
     """Start again with steps that are halved until the deviance falls; keep the better fit."""
     beta = np.zeros(len(runaway.coefficients))
     deviance = iterate(start=beta, max_iterations=0).deviance
-    for _ in range(200):
+    steps = 0
+    while (steps := steps + 1) < _MOST_HALVED_STEPS:
         step = np.nan_to_num(iterate(start=beta, max_iterations=1).coefficients) - beta
         for share in 0.5 ** np.arange(30):
             lower = iterate(start=beta + share * step, max_iterations=0).deviance
@@ -214,7 +243,7 @@ def _climb(iterate: Callable[..., IrlsFit], runaway: IrlsFit) -> IrlsFit:
         beta, fall, deviance = beta + share * step, deviance - lower, lower
         if fall < 1e-10 * (deviance + 0.1):
             break
-    fit = iterate(start=beta, max_iterations=1)
+    fit = iterate(start=beta, max_iterations=1)._replace(iterations=steps + 1)
     return fit if fit.status != FAILED and fit.deviance < runaway.deviance * 0.999 else runaway
 
 

@@ -182,10 +182,10 @@ def _adjusted_totals(
 def _cluster_columns(fit: GlmFit, cluster: Any) -> list[Any]:
     if cluster is None:
         return [np.arange(len(fit.y))]
-    names = isinstance(cluster, list | tuple) and len(cluster) != len(fit.y)
+    is_text = isinstance(cluster, list | tuple) and all(isinstance(name, str) for name in cluster)
     if isinstance(cluster, pd.DataFrame):
         columns = [values for _, values in cluster.items()]
-    elif names and all(isinstance(name, str) and name in fit.design.data for name in cluster[:1]):
+    elif is_text and len(cluster) not in (len(fit.y), len(fit.design.data)):
         columns = list(cluster)
     else:
         columns = [cluster]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
+from r_reference.strategies import WEIGHTINGS, cohort, cohorts, wide_cohort
 from r_reference.suite.common import tool
-from r_reference.suite.strategies import WEIGHTINGS, cohort, cohorts, wide_cohort
 from r_reference.tolerances import Close, Exact, Magnitude, Tolerance
 
 LALONDE, BIRTHWT = Dataset("lalonde"), Dataset("birthwt")
@@ -24,7 +24,7 @@ SIDES = (*FULL_RANK, "0 + group + x", "1", "z + treat + I(z + 2 * treat) + x", "
 
 ROUNDING = (
     "the same iteration, so only rounding differs; the bound grows with the condition number of "
-    "R's design, and with 1 / (1 - mu), once either passes 1,000"
+    "R's design, and with separation, from 1,000 on and to at most 1e-4"
 )
 CONDITIONS = {
     "separation": Condition(
@@ -154,6 +154,11 @@ def models(
     )
 
 
+def calm_cohorts(rows: int = 60) -> st.SearchStrategy[pd.DataFrame]:
+    """For what is computed from a fit: no weight so large that R's iteration runs away."""
+    return cohorts(rows, rows + 50, weightings=("unit", "counts", "fractions"), rare_level=False)
+
+
 def wide_model(response: str, family: str | None = None) -> Callable[[int], dict[str, Any]]:
     formula = f"{response} ~ " + " + ".join(f"x{j}" for j in range(1, 11))
     return lambda n: model(formula, wide_cohort(n), family)
@@ -179,6 +184,9 @@ def _binomial_cases() -> list[Case]:
         "eventless-group": model("y ~ g", eventless, "binomial"),
         "two-iterations": model("low ~ lwt", BIRTHWT, "binomial", maxit=2),
         "loose-epsilon": model("low ~ lwt", BIRTHWT, "binomial", epsilon=1e-3),
+        "weighted-groups": model("cbind(ftv, 3) ~ age", BIRTHWT, "binomial", weights="race"),
+        "one-step": model("cbind(ftv, 3) ~ age", BIRTHWT, "binomial", weights="race", maxit=1),
+        "runaway": model("low ~ smoke + age", BIRTHWT, "binomial", weights="lwt"),
         "coded-1-2": model("I(low + 1) ~ lwt", BIRTHWT, "binomial"),
     }
     return as_cases(cases)
@@ -186,6 +194,12 @@ def _binomial_cases() -> list[Case]:
 
 def as_cases(inputs: dict[str, dict[str, Any]]) -> list[Case]:
     return [Case(name, values) for name, values in inputs.items()]
+
+
+_SITUATIONS = {
+    "R calls an observed outcome impossible": lambda _, r: r["impossible"],
+    "a weight is zero": lambda given, _: not np.all(given["data"].get(given.get("weights"), 1)),
+}
 
 
 def _fits(name: str, cases: Any, strategy: Any, calls: tuple[str, str], **more: Any) -> Pair:
@@ -198,7 +212,8 @@ def _fits(name: str, cases: Any, strategy: Any, calls: tuple[str, str], **more: 
         strategy=strategy,
         recorded_examples=5,
         conditions=CONDITIONS,
-        context=["rounding"],
+        context=["rounding", "impossible"],
+        situations=_SITUATIONS,
         r_call=calls[0],
         python_call=calls[1],
         **more,
@@ -294,6 +309,9 @@ PAIRS = [
             {
                 "birthwt": model(f"bwt ~ {BIRTH}", BIRTHWT, "gaussian"),
                 "log-link": model("Ozone ~ Temp + Wind", AIRQUALITY, "gaussian", link="log"),
+                "zero-weights": model(
+                    "score ~ treat", cohort(1, 30, weighting="zeros"), "gaussian", weights="w"
+                ),
             }
         ),
         models(KINDS[2], ("I(age + score)", "gaussian", "log")),
@@ -323,7 +341,7 @@ PAIRS = [
         cases=_prediction_cases,
         strategy=st.builds(
             _with_new_rows,
-            models(*KINDS, sides=FULL_RANK, data=cohorts(60, 120, rare_level=False)),
+            models(*KINDS, sides=FULL_RANK, data=calm_cohorts()),
             st.sampled_from(["link", "response"]),
         ),
         recorded_examples=5,
@@ -343,7 +361,7 @@ PAIRS = [
                 "warpbreaks": model(_BREAKS, WARPBREAKS, "poisson"),
             }
         ),
-        strategy=models(*KINDS, sides=FULL_RANK, data=cohorts(rare_level=False)),
+        strategy=models(*KINDS, sides=FULL_RANK, data=calm_cohorts()),
         recorded_examples=3,
         conditions=CONDITIONS,
         context=["rounding"],

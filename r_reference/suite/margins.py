@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Pair, Values
+from r_reference.strategies import cohort
 from r_reference.suite.common import tool
 from r_reference.suite.glm import (
     AIRQUALITY,
@@ -24,12 +25,12 @@ from r_reference.suite.glm import (
     WARPBREAKS,
     amplified,
     as_cases,
+    calm_cohorts,
     fit_model,
     model,
     models,
     wide_model,
 )
-from r_reference.suite.strategies import cohort, cohorts
 from r_reference.tolerances import Close
 
 _FILES = ("glm.R", "margins.R")
@@ -146,8 +147,14 @@ def _with_options(*sides: str, **fixed: Any) -> st.SearchStrategy[Values]:
             {"robust": "HC0"},
         ]
     )
-    fits = models(*_KINDS, sides=sides, data=cohorts(90, 140, rare_level=False), offsets=False)
+    fits = models(*_KINDS, sides=sides, data=calm_cohorts(90), offsets=False)
     return st.builds(lambda inputs, chosen: inputs | chosen | fixed, fits, options)
+
+
+def _step_stays_finite(inputs: Values) -> bool:
+    """On a squared income, R's step in the coefficient overflows a log link."""
+    squared = inputs["link"] == "log" and "I(x^2)" in inputs["formula"]
+    return not squared or inputs["data"]["x"].max() < 1e4
 
 
 def _x_is_badly_scaled(inputs: Values, _: Values) -> bool:
@@ -182,7 +189,7 @@ PAIRS = [
             "treat * log(age) + z",
             "treat + stats::poly(z, 2) + sqrt(time)",
             like_r=True,
-        ),
+        ).filter(_step_stays_finite),
         packages=["margins", "sandwich"],
         r_call="summary(margins::margins(fit))",
         python_call="pi.margins(fit, like_r=True).tidy()",
@@ -234,7 +241,7 @@ PAIRS = [
         strategy=models(
             *_KINDS,
             sides=("treat * x + z", "x + I(x^2) + treat", "treat * log(age) + sqrt(time)"),
-            data=cohorts(90, 140),
+            data=calm_cohorts(90),
             offsets=False,
         ),
         r_call='mean(eval(D(fitted_mean, "x"), data))',

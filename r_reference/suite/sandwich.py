@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Pair, Values
+from r_reference.strategies import cohort
 from r_reference.suite.common import tool
 from r_reference.suite.glm import (
     AIRQUALITY,
@@ -21,12 +22,12 @@ from r_reference.suite.glm import (
     KINDS,
     LALONDE,
     as_cases,
+    calm_cohorts,
     fit_model,
     model,
     models,
     wide_model,
 )
-from r_reference.suite.strategies import cohort, cohorts
 from r_reference.tolerances import Close
 
 _HC_TYPES = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC4m", "HC5")
@@ -122,7 +123,7 @@ _MODELS = models(
     ("score", None, None),
     ("y", "quasibinomial", "probit"),
     sides=(*FULL_RANK, "z + I(2 * z) + x"),
-    data=cohorts(60, 120, rare_level=False),
+    data=calm_cohorts(),
 )
 _SHARED: dict[str, Any] = {
     "recorded_examples": 5,

@@ -10,14 +10,24 @@ fit_model <- function(formula, data, family = NULL, link = NULL, weights = NULL,
   do.call("glm", arguments)
 }
 
-# What limits the precision of R's own answer: the condition number of the weighted design with
-# columns of unit length, and the rounding of 1 - mu for a probability near 1.
+# What limits the precision of R's own answer, as reversing the rows shows: the condition number
+# of the weighted design with columns of unit length; and, in rows that have leverage, a tiny
+# working weight or the rounding of 1 - mu. The cap stops a meaningless fit excusing a difference.
 rounding_factor <- function(fit) {
   if (fit$rank == 0) return(1)
-  triangle <- qr.R(fit$qr)[seq_len(fit$rank), seq_len(fit$rank), drop = FALSE]
+  kept <- seq_len(fit$rank)
+  triangle <- qr.R(fit$qr)[kept, kept, drop = FALSE]
   singular <- svd(sweep(triangle, 2, sqrt(colSums(triangle^2)), "/"))$d
-  near_one <- if (grepl("binomial", family(fit)$family)) 1 / min(1 - fitted(fit)) else 1
-  max(singular[1] / singular[fit$rank], near_one)
+  factor <- singular[1] / singular[fit$rank]
+  if (inherits(fit, "glm")) {
+    used <- fit$prior.weights > 0
+    leverage <- rowSums(qr.Q(fit$qr)[, kept, drop = FALSE]^2)
+    factor <- factor * sqrt(weighted.mean(mean(fit$weights[used]) / fit$weights[used], leverage))
+    if (grepl("binomial", fit$family$family)) {
+      factor <- max(factor, sum(leverage / (1 - fitted(fit)[used])))
+    }
+  }
+  min(factor, 1e9)
 }
 
 table_of <- function(fit) list(coefficients = coef(fit), std_error = sqrt(diag(vcov(fit))))
@@ -46,7 +56,8 @@ describe_model <- function(...) {
     df_null = fit$df.null,
     dispersion = summarised$dispersion,
     iterations = fit$iter,
-    converged = fit$converged
+    converged = fit$converged,
+    impossible = any(fit$prior.weights > 0 & abs(fit$y - fitted(fit)) > 1 - 1e-15)
   ))
 }
 
