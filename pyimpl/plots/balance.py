@@ -145,4 +145,5 @@ def _ecdf_panel(ax: Axes, sample: AdjustedSample, name: str, values: Floats) -> 
                 linewidth=1.3,
                 label=f"{group}, {stage}",
             )
+    ax.locator_params(axis="x", nbins=4)
     ax.set(xlabel=style.plain(name), ylabel="Cumulative share")

@@ -230,7 +230,8 @@ class MatchedSample(AdjustedSample):
         members = members[members[:, 1] >= 0]
         sets, places = np.nonzero(members >= 0)
         rows = members[sets, places]
-        order = np.lexsort((-self.treat[rows], sets))
+        # As in R, a set lists its treated first, and reused units in the order of their first use.
+        order = np.lexsort((pd.factorize(rows)[0], -self.treat[rows], sets))
         sets, places, rows = sets[order], places[order], rows[order]
         share = np.where(places == 0, 1, 1 / (np.bincount(sets) - 1)[sets])
         if checks.flag(include_s_weights, "include_s_weights") and self.s_weights is not None:
