@@ -240,13 +240,12 @@ class RStream:
     ) -> Floats:
         """location + scale * draw, where a scale of zero consumes no draw."""
         out = np.empty(_whole("n", n))
-        if scale.all():
-            fill(self.state, out)
-        else:
-            varies = _each(scale, out) != 0
-            draws = np.empty(np.count_nonzero(varies))
-            fill(self.state, draws)
-            out[varies], out[~varies] = draws, 0.0
+        if not scale.all():
+            varies, out = _each(scale, out) != 0, _each(location, out).copy()
+            scales = _each(scale, out)[varies]
+            out[varies] = self._shifted(fill, len(scales), out[varies], scales)
+            return out
+        fill(self.state, out)
         if scale.size != 1 or scale[0] != 1:
             out *= scale
         if location.size != 1 or location[0] != 0:
