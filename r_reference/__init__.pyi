@@ -1,6 +1,8 @@
 from . import errors as errors
 from . import recordings as recordings
+from . import strategies as strategies
 from .bridge import RSession as RSession
+from .expected import expected_csv as expected_csv
 from .pairs import Benchmark as Benchmark
 from .pairs import Case as Case
 from .pairs import Condition as Condition
@@ -13,6 +15,7 @@ from .tables import Computed as Computed
 from .tables import Table as Table
 from .tables import TableRun as TableRun
 from .tables import Unavailable as Unavailable
+from .terms import r_names as r_names
 from .tolerances import Close as Close
 from .tolerances import Exact as Exact
 from .tolerances import MonteCarlo as MonteCarlo

@@ -75,13 +75,13 @@ def bench(
     r_versions(session, pair)
     target = benchmark.target if size == benchmark.sizes[-1] else Benchmark.DEFAULT_TARGET
     timing = Timing(f"{pair.name} {benchmark.label}".strip(), size, target)
-    pair = replace(pair, python=benchmark.python or pair.python, r=benchmark.r or pair.r)
+    pair = replace(pair, python=benchmark.python or pair.python, r=benchmark.r or pair.r_function)
     r_size = min(size, benchmark.r_size or size)
     r_inputs = suite.resolve(benchmark.inputs(r_size))
     clock = _Clock(session, pair, patience)
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        reference, r_seconds = clock.in_r(pair.r, r_inputs)
+        reference, r_seconds = clock.in_r(pair.r_function, r_inputs)
         for found in judge(suite, pair, Case("benchmark", r_inputs), reference):
             if found.verdict is Verdict.DIFFERS:
                 return replace(timing, problem=f"{found.output} differs: {found.describe()}")
@@ -148,7 +148,7 @@ class _Clock:
             seconds = self.in_python(peer, inputs)
         shared = {name: value for name, value in reference.values.items() if name in outcome.values}
         for found in compare_values(
-            outcome.values, shared, self.pair.tolerances, context=reference.values
+            outcome.values, shared, self.pair.tolerance_by_output, context=reference.values
         ):
             if found.verdict is Verdict.DIFFERS and (found.digits or 0) < _PEER_DIGITS:
                 raise ParityError(f"{found.output} differs: {found.describe()}")

@@ -44,7 +44,9 @@ def compare_outcomes(
         {name: value for name, value in outcome.values.items() if name not in pair.context}
         for outcome in (port, reference)
     )
-    comparisons = compare_values(ours, theirs, pair.tolerances, case=case, context=reference.values)
+    comparisons = compare_values(
+        ours, theirs, pair.tolerance_by_output, case=case, context=reference.values
+    )
     if port.warnings or reference.warnings:
         comparisons.append(
             _warnings(pair.conditions, case, port.warnings, reference.warnings, side)

@@ -51,6 +51,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("RPARITY_HOME") or platformdirs.user_cache_dir("rparity")).resolve()
 
 
+def reproducer_folder() -> Path:
+    return cache_folder() / "reproducers"
+
+
 def prefix() -> Path:
     """Where the pinned environment lives. Other pins get another folder."""
     digest = hashlib.sha256(" ".join(_pinned_specs()).encode()).hexdigest()
@@ -77,6 +81,10 @@ def create(extra_packages: Sequence[str] = (), say: Callable[[str], None] = prin
     import filelock
 
     target = prefix()
+    if re.search(r"\s", str(target)):
+        raise UsageError(
+            f"R cannot run from a path with a space, as {target} has; set RPARITY_HOME"
+        )
     target.parent.mkdir(parents=True, exist_ok=True)
     # Conda environments cannot be moved, so a marker written last stands in for a rename.
     marker = target / _COMPLETE
@@ -102,7 +110,7 @@ def _conda_name(package: str) -> str:
 
 def _pinned_specs() -> list[str]:
     pins = PINS["runtime"] | {_conda_name(name): pin for name, pin in PINS["packages"].items()}
-    return [f"{name} {pin}" for name, pin in pins.items()]
+    return [f"{name} =={pin}" for name, pin in pins.items()]
 
 
 def _install(specs: list[str], target: Path, say: Callable[[str], None]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +62,11 @@ def fuzz(
 ) -> Check:
     """Compare up to ``examples`` inputs. The smallest failure is saved under ``reproducers``."""
     if pair.strategy is None:
-        return Check(pair.name, not_run="the pair has no strategy")
+        return replace(suite.blank_check(pair), not_run="the pair has no strategy")
     try:
         versions = r_versions(session, pair)
     except MissingPackageError as error:
-        return Check(pair.name, not_run=str(error))
+        return replace(suite.blank_check(pair), not_run=str(error))
     seed = secrets.randbelow(2**31) if seed is None else seed
     search = _Search(suite, pair, session)
     faults = []
@@ -84,11 +85,18 @@ def fuzz(
         path = reproducers / f"{pair.name.replace('/', '-')}-{case.id}.json"
         datasets = dataset_checksums(suite, [case])
         recordings.save(
-            Recording(pair.name, pair.r.checksum, versions, datasets, [search.failure]), path
+            Recording(pair.name, pair.r_function.checksum, versions, datasets, [search.failure]),
+            path,
         )
         notes.append(f"reproducer: {path}")
     faults = faults or vacuous(pair, comparisons)
-    return Check(pair.name, comparisons=comparisons, faults=faults, notes=notes, versions=versions)
+    return replace(
+        suite.blank_check(pair),
+        comparisons=comparisons,
+        faults=faults,
+        notes=notes,
+        versions=versions,
+    )
 
 
 class _Search:

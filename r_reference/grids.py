@@ -66,7 +66,7 @@ def as_grid(value: Any) -> Grid:
         levels = list(value.cat.categories) if is_factor else None
         return Grid(_cells(values.storage(value)), (_labels(value.index),), levels)
     if isinstance(value, np.ma.MaskedArray):
-        value = np.where(np.ma.getmaskarray(value), None, value.data)
+        value = np.where(np.ma.getmaskarray(value), np.array(None), value.data)
     is_array = hasattr(value, "__array__")
     array = np.atleast_1d(np.asarray(value) if is_array else np.array(value, dtype=object))
     return Grid(_cells(array.ravel()).reshape(array.shape), (None,) * array.ndim)

@@ -38,7 +38,7 @@ class Discrepancy:
     when: str = ""
 
     def concerns(self, comparison: Comparison, *, in_table: bool) -> bool:
-        name = _cell(comparison) if in_table else comparison.output
+        name = cell_name(comparison) if in_table else comparison.output
         return any(matches(name, pattern) for pattern in self.outputs)
 
     def lists(self, case: str) -> bool:
@@ -49,7 +49,7 @@ class Discrepancy:
         return bool(limits) and all(getattr(comparison, kind) <= limit for kind, limit in limits)
 
 
-def _cell(comparison: Comparison) -> str:
+def cell_name(comparison: Comparison) -> str:
     return f"{comparison.case} | {comparison.output}"
 
 
@@ -94,7 +94,7 @@ def _entry(written: dict[str, Any]) -> Discrepancy:
         ),
         "bound must read { relative = 1e-3 } or { absolute = 0.05 }, with a finite limit",
     )
-    return Discrepancy(**written | {"cause": " ".join(written["cause"].split())})
+    return replace(Discrepancy(**written), cause=" ".join(written["cause"].split()))
 
 
 def explain(
@@ -130,7 +130,9 @@ def unwitnessed(
     """A fault for each entry whose witness is gone or no longer shows its difference."""
     faults = []
     for entry in entries:
-        witnesses = [c for c in comparisons if (_cell(c) if in_table else c.case) == entry.witness]
+        witnesses = [
+            c for c in comparisons if (cell_name(c) if in_table else c.case) == entry.witness
+        ]
         if not witnesses:
             faults.append(f"ledger entry {entry.id}: there is no witness {entry.witness!r}")
         elif not any(

@@ -40,6 +40,13 @@ class Case:
     id: str
     inputs: Values
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.id, str) and isinstance(self.inputs, Mapping)):
+            raise UsageError(f"case {self.id!r} needs a text id and a dictionary of named inputs")
+
+
+Cases = Sequence[Case] | Mapping[str, Values]
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -60,6 +67,15 @@ class RFunction:
     code: str
     _: KW_ONLY
     files: Sequence[Path] = ()
+
+    @staticmethod
+    def snippet(code: str) -> RFunction:
+        """Any R code. It sees the inputs as variables; if it gives a function, that is called."""
+        return RFunction(
+            "function(...) {\n"
+            f".value <- eval(quote({{\n{code}\n}}), list2env(list(...), parent = globalenv()))\n"
+            "if (is.function(.value)) .value(...) else .value\n}"
+        )
 
     @property
     def source(self) -> str:
@@ -115,25 +131,28 @@ class Pair:
     """A Python callable and an R function that must return the same named outputs.
 
     Attributes:
-        tolerances: By output name or shell-style pattern; the first that matches counts.
-        cases: Named cases, or a function that builds them. Their inputs must be the same on
-            every run and platform.
+        r: An ``RFunction``, or as text any snippet of R.
+        tolerances: One for all outputs, or one by output name or shell-style pattern, where the
+            first that matches counts.
+        cases: A list of ``Case``, a dictionary from ids to inputs, or a function that builds
+            either. The inputs must be the same on every run and platform.
         strategy: A hypothesis strategy of input dictionaries.
         recorded_examples: How many of the strategy's examples ``record`` stores beside ``cases``.
         packages: R packages to attach; recordings keep their versions.
         conditions: Categories of warnings and refusals.
         context: Outputs of R alone, there for tolerances and situations to read.
         situations: Predicates of (inputs, R's outputs) that a ledger entry can name in ``when``.
+        stages: Output patterns by stage of the computation, in order, for ``rparity explain``.
         timeout: Seconds that R may take on one case.
         r_call, python_call: The call as a user of each language writes it, for the phrasebook.
     """
 
     name: str
     python: Callable[..., Any]
-    r: RFunction
-    tolerances: Mapping[str, Tolerance]
+    r: RFunction | str
+    tolerances: Mapping[str, Tolerance] | Tolerance
     _: KW_ONLY
-    cases: Sequence[Case] | Callable[[], Sequence[Case]] = ()
+    cases: Cases | Callable[[], Cases] = ()
     strategy: SearchStrategy[Values] | None = None
     recorded_examples: int = 8
     packages: Sequence[str] = ()
@@ -141,15 +160,31 @@ class Pair:
     context: Sequence[str] = ()
     situations: Mapping[str, Callable[[Values, Values], bool]] = field(default_factory=dict)
     benchmarks: Sequence[Benchmark] = ()
+    stages: Mapping[str, Sequence[str]] = field(default_factory=dict)
     timeout: float = 300.0
     r_call: str = ""
     python_call: str = ""
 
     def __post_init__(self) -> None:
         check_name(self.name)
+        if not callable(self.python):
+            raise UsageError(f"pair {self.name} needs the Python function, not {self.python!r}")
+        if isinstance(self.packages, str):
+            raise UsageError(f"pair {self.name} needs a list of packages: [{self.packages!r}]")
+        if not all(isinstance(each, Tolerance) for each in self.tolerance_by_output.values()):
+            raise UsageError(f"pair {self.name} needs tolerances such as Close(1e-10, reason=...)")
+
+    @property
+    def r_function(self) -> RFunction:
+        return RFunction.snippet(self.r) if isinstance(self.r, str) else self.r
+
+    @property
+    def tolerance_by_output(self) -> Mapping[str, Tolerance]:
+        return self.tolerances if isinstance(self.tolerances, Mapping) else {"*": self.tolerances}
 
     def named_cases(self) -> list[Case]:
-        cases = list(self.cases() if callable(self.cases) else self.cases)
+        given = self.cases() if callable(self.cases) else self.cases
+        cases = [Case(*item) for item in given.items()] if isinstance(given, Mapping) else [*given]
         ids = [case.id for case in cases]
         if repeated := [case_id for case_id in ids if ids.count(case_id) > 1]:
             raise UsageError(f"pair {self.name} has two cases named {repeated[0]!r}")

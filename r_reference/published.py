@@ -1,31 +1,109 @@
-"""Published cells, kept as printed in a CSV file."""
+"""Published or expected cells, kept as text in a CSV file as R or a spreadsheet saves it."""
 
 from __future__ import annotations
 
 import csv
 import io
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from r_reference.files import reading
 from r_reference.tables import Place
 
-_COLUMNS = ("row", "column", "published")
+_LONG_FORM = ("row", "column", "published")
+_DECIMAL_COMMA = re.compile(r"[<>]?\s*[-+]?\d*,\d+([eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[<>]?\s*[-+]?\d*\.\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_published(path: Path) -> dict[Place, str]:
-    """Each cell's printed text by its row and column, in the file's order."""
-    with reading(Path(path), "published table") as text:
-        lines = [[cell.strip() for cell in line] for line in csv.reader(io.StringIO(text))]
-        header, *rows = filter(any, lines)
-        header = [name.lower() for name in header]
-        if not set(_COLUMNS) <= set(header):
-            raise ValueError(f"its header must name the columns {', '.join(_COLUMNS)}")
+    """Each cell's text by its row and column, in the file's order."""
+    with reading(Path(path), "table") as text:
+        try:
+            separator, (header, *rows) = _split(text)
+        except csv.Error as error:
+            raise ValueError(error) from error
+        lowered = [name.lower() for name in header]
+        if set(_LONG_FORM) <= set(lowered):
+            triples = [[row[lowered.index(name)] for name in _LONG_FORM] for row in rows]
+        else:
+            triples = _unfold(header, rows)
         cells: dict[Place, str] = {}
-        for line in rows:
-            if len(line) != len(header):
-                raise ValueError(f"the line {','.join(line)!r} does not have {len(header)} cells")
-            row, column, printed = (line[header.index(name)] for name in _COLUMNS)
+        for row, column, printed in triples:
             if (row, column) in cells:
                 raise ValueError(f"the cell {row} | {column} stands twice")
             cells[row, column] = printed
-        return cells
+        return _with_decimal_points(cells, separator)
+
+
+def _split(text: str) -> tuple[str, list[list[str]]]:
+    """The separator, and the lines from the header on, all of one length."""
+    readings = {
+        separator: [
+            cells
+            for line in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            if any(cells := [cell.strip() for cell in line])
+        ]
+        for separator in "\t;,"
+    }
+    # A comma may be a decimal mark, so it separates only where nothing else splits the last line.
+    separator = next((s for s, lines in readings.items() if lines and len(lines[-1]) > 1), ",")
+    lines = readings[separator]
+    while lines and _is_title(lines[0], lines[1:]):
+        del lines[0]
+    if len(lines) < 2:
+        raise ValueError("it needs a header and at least one row")
+    if len(lines[0]) + 1 == len(lines[1]):  # R's write.table gives the row names no heading.
+        lines[0].insert(0, "")
+    for line in lines:
+        if len(line) != len(lines[0]):
+            raise ValueError(
+                f"the line {separator.join(line)!r} has {len(line)} cells, and the header {len(lines[0])}"
+            )
+    filled = [at for at in range(len(lines[0])) if any(line[at] for line in lines)]
+    return separator, [[line[at] for at in filled] for line in lines]
+
+
+def _is_title(line: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    if len(below) < 2 or any(line[1:]):
+        return False
+    # Alone above two columns, it could also be write.table's heading of the second.
+    return len(below[-1]) > 2 or (len(below[-1]) == 2 and not is_number(below[0][-1]))
+
+
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|NA|NaN|-?Inf", text))
+
+
+def row_labels(first_column: Sequence[str]) -> list[str] | None:
+    """A first column of distinct names labels the rows."""
+    distinct = len(set(first_column)) == len(first_column) and all(first_column)
+    return list(first_column) if distinct and not all(map(is_number, first_column)) else None
+
+
+def _unfold(header: list[str], rows: list[list[str]]) -> list[list[str]]:
+    if not header[0] and all(row[0].isdigit() for row in rows):  # R's row numbers
+        header, rows = header[1:], [row[1:] for row in rows]
+    first = [row[0] for row in rows]
+    labels = (row_labels(first) if len(header) > 1 else None) if header[0] else first
+    start = 0 if labels is None else 1
+    return [
+        [label, column, cell]
+        for label, row in zip(labels or map(str, range(1, len(rows) + 1)), rows, strict=True)
+        for column, cell in zip(header[start:], row[start:], strict=True)
+    ]
+
+
+def _with_decimal_points(cells: dict[Place, str], separator: str) -> dict[Place, str]:
+    commas = [text for text in cells.values() if _DECIMAL_COMMA.fullmatch(text)]
+    points = [text for text in cells.values() if _DECIMAL_POINT.fullmatch(text)]
+    if commas and (points or (separator != ";" and all(map(_THOUSANDS.fullmatch, commas)))):
+        raise ValueError(
+            f"in {commas[0]!r} the comma could mark decimals or thousands; "
+            "save all numbers with a decimal point and no thousands separator"
+        )
+    return {
+        place: text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+        for place, text in cells.items()
+    }

@@ -28,7 +28,7 @@ def record(suite: Suite, pair: Pair, session: RSession, *, add: Sequence[Case] =
         raise UsageError(f"pair {pair.name} has no cases and no strategy")
     outcomes = [(case, run_r(session, pair, suite.resolve(case.inputs))) for case in cases]
     datasets = dataset_checksums(suite, cases)
-    recording = Recording(pair.name, pair.r.checksum, versions, datasets, outcomes)
+    recording = Recording(pair.name, pair.r_function.checksum, versions, datasets, outcomes)
     recordings.save(recording, suite.recording_path(pair))
     return recording
 

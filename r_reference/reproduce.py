@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import sys
 from dataclasses import replace
 from decimal import Decimal
 
@@ -16,6 +18,7 @@ from r_reference.tables import Computed, Place, Table, TableRun, Unavailable
 from r_reference.tolerances import Close, MonteCarlo, Printed
 
 _PRINTED_NUMBER = re.compile(r"([<>]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+_WORDS = {"": math.nan, "NA": math.nan, "NaN": math.nan, "Inf": math.inf, "-Inf": -math.inf}
 
 
 def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
@@ -37,9 +40,11 @@ def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
         for row, column in computed
         if (row, column) not in published
     ]
+    if all(c.verdict is Verdict.AGREES and not c.compared for c in comparisons):
+        faults.append("no value was compared: every cell is missing")
     if as_published:  # A short run may lack the power to show a known difference.
         faults += ledger.unwitnessed(entries, comparisons, in_table=True)
-    return Check(table.name, "table", comparisons, faults, notes=notes)
+    return replace(suite.blank_check(table), comparisons=comparisons, faults=faults, notes=notes)
 
 
 def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None) -> Comparison:
@@ -51,10 +56,14 @@ def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None
     expected: float | str = printed
     tolerance = cell.tolerance
     number = _PRINTED_NUMBER.fullmatch(printed.replace("−", "-"))
+    if not isinstance(cell.value, str):
+        expected = _WORDS.get(printed, printed)
     if number and not isinstance(cell.value, str):
         sign, digits = number.groups()
         expected = float(digits)
         rounding = 0.0 if sign else 0.5 * 10.0 ** int(Decimal(digits).as_tuple().exponent)
+        if isinstance(tolerance, Printed) and tolerance.decimals is not None:
+            rounding = 0.5 * 10.0**-tolerance.decimals
         if (sign == "<" and cell.value < expected) or (sign == ">" and cell.value > expected):
             expected = cell.value
         if isinstance(tolerance, Printed | MonteCarlo):
@@ -63,9 +72,11 @@ def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None
             allowed = (rounding + slack) * (1 + 1e-12)
             tolerance = Close(0, allowed, reason=tolerance.reason)
     (found,) = compare_values({"cell": cell.value}, {"cell": expected}, {"cell": tolerance})
-    if found.absolute and isinstance(expected, float) and expected:
-        found = replace(found, relative=found.absolute / abs(expected))
+    if found.absolute and isinstance(expected, float):
+        relative = found.absolute / abs(expected) if expected else sys.float_info.max
+        found = replace(found, relative=min(relative, sys.float_info.max))
     shown = cell.value if isinstance(cell.value, str) else repr(float(cell.value))
+    found = replace(found, port_checksum="", reference_checksum="")  # A cell is shown whole.
     return replace(
         found, case=row, output=column, port=shown, reference=printed, tolerance=str(cell.tolerance)
     )

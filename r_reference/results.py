@@ -7,10 +7,11 @@ import math
 import platform
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from r_reference.files import check_format, reading, write_atomically
 
@@ -57,6 +58,13 @@ class Comparison:
     port_checksum: str = ""
     reference_checksum: str = ""
 
+    @property
+    def remark(self) -> str:
+        """Why it is known, was not run, or has no size."""
+        if self.verdict is Verdict.NOT_RUN:
+            return self.reason
+        return ", ".join(self.discrepancies) or self.mismatch
+
     def describe(self) -> str:
         """The difference in words."""
         if not self.absolute:
@@ -78,6 +86,7 @@ class Check:
         not_run: Why it could not run.
         drift: Where R now differs from its own recording.
         versions: Those of R and its packages.
+        ledger: The ledger's entries about it, so that a result file stands alone.
     """
 
     name: str
@@ -88,6 +97,8 @@ class Check:
     notes: Sequence[str] = ()
     drift: Sequence[Comparison] = ()
     versions: dict[str, str] = field(default_factory=dict)
+    title: str = ""
+    ledger: Sequence[dict[str, Any]] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -109,8 +120,24 @@ class Check:
             (c.digits for c in self.having(Verdict.AGREES) if c.digits is not None), default=None
         )
 
+    @property
+    def case_count(self) -> int:
+        return len({comparison.case for comparison in self.comparisons})
+
+    @property
+    def value_count(self) -> int:
+        return sum(comparison.compared for comparison in self.comparisons)
+
     def having(self, verdict: Verdict) -> list[Comparison]:
         return [comparison for comparison in self.comparisons if comparison.verdict is verdict]
+
+    def worst_by_output(self) -> list[Comparison]:
+        """For each output and verdict, the comparison with the fewest digits."""
+        worst: dict[tuple[str, Verdict], Comparison] = {}
+        for found in self.comparisons:
+            key = found.output, found.verdict
+            worst[key] = min(worst.get(key, found), found, key=_digits_or_more)
+        return list(worst.values())
 
     def problems(self) -> list[str]:
         """A line for each reason why the check has not passed."""
@@ -118,6 +145,10 @@ class Check:
             f"{c.case}: {c.output}: {c.describe()}" for c in self.having(Verdict.DIFFERS)
         ]
         return [*self.faults, *differences, *filter(None, [self.not_run])]
+
+
+def _digits_or_more(comparison: Comparison) -> float:
+    return math.inf if comparison.digits is None else comparison.digits
 
 
 def python_versions() -> dict[str, str]:
@@ -139,11 +170,29 @@ class Run:
     def passed(self) -> bool:
         return bool(self.checks) and all(check.passed for check in self.checks)
 
+    def all_versions(self) -> dict[str, str]:
+        """Python's side and R's. A package that checks saw in several versions lists them all."""
+        found = {name: {version} for name, version in self.versions.items()}
+        for check in self.checks:
+            for name, version in check.versions.items():
+                found.setdefault(name, set()).add(version)
+        return {name: ", ".join(sorted(versions)) for name, versions in found.items()}
+
     def save(self, path: Path) -> None:
         document = {"format": FORMAT, **asdict(self)}
         for check, written in zip(self.checks, document["checks"], strict=True):
             written["verdict"] = check.verdict
         write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+    @staticmethod
+    def joined(runs: Sequence[Run]) -> Run:
+        """Several runs as one, each check keeping the versions that it ran with."""
+        checks = [
+            replace(check, versions=run.versions | check.versions)
+            for run in runs
+            for check in run.checks
+        ]
+        return Run(", ".join(dict.fromkeys(run.command for run in runs)), checks, {})
 
     @staticmethod
     def load(path: Path) -> Run:
@@ -155,7 +204,7 @@ class Run:
             )
 
 
-def _check(written: dict) -> Check:
+def _check(written: dict[str, Any]) -> Check:
     del written["verdict"]
     for name in ("comparisons", "drift"):
         written[name] = [
@@ -177,3 +226,11 @@ def format_digits(digits: float | None) -> str:
     if digits is None:
         return "-"
     return "all" if digits == ALL_DIGITS else f"{math.floor(digits * 10) / 10:.1f}"
+
+
+def format_number(shown: str) -> str:
+    """A comparison's value in six digits, if it is a number."""
+    try:
+        return f"{float(shown):.6g}"
+    except ValueError:
+        return shown

@@ -53,14 +53,16 @@ def run_port(port: Callable[..., Any], inputs: Values) -> Outcome:
 
 
 def run_r(session: RSession, pair: Pair, inputs: Values) -> Outcome:
-    reply = session.call(pair.r, inputs, packages=pair.packages, timeout=pair.timeout)
+    reply = session.call(pair.r_function, inputs, packages=pair.packages, timeout=pair.timeout)
     return Outcome(named(reply.value) if reply.error is None else {}, reply.warnings, reply.error)
 
 
 def r_versions(session: RSession, pair: Pair) -> dict[str, str]:
     versions = session.versions(pair.packages)
     if lacking := [package for package in pair.packages if package not in versions]:
-        raise MissingPackageError(f"R lacks the package {', '.join(lacking)}; see `rparity doctor`")
+        raise MissingPackageError(
+            f"R lacks the package {', '.join(lacking)}; list it under r-packages in [tool.rparity] and run `rparity setup`, or see `rparity doctor`"
+        )
     return versions
 
 
@@ -84,6 +86,8 @@ def judge(suite: Suite, pair: Pair, case: Case, reference: Outcome) -> list[Comp
 
 def vacuous(pair: Pair, comparisons: list[Comparison]) -> list[str]:
     """Refusals and missing values can agree, but they prove nothing about the numbers."""
-    if pair.tolerances and not any(c.compared or c.verdict is Verdict.DIFFERS for c in comparisons):
+    if pair.tolerance_by_output and not any(
+        c.compared or c.verdict is Verdict.DIFFERS for c in comparisons
+    ):
         return ["no value was compared: every case was refused, empty or missing"]
     return []

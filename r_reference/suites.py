@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
 from r_reference import ledger
 from r_reference.errors import StoredFileError, UsageError
 from r_reference.pairs import Dataset, Pair, Values
+from r_reference.results import Check
 from r_reference.tables import Table
 
 Item = TypeVar("Item", bound=Pair | Table)
@@ -57,12 +55,21 @@ class Suite:
                 )
             if entry.when and entry.when not in getattr(targets[entry.target], "situations", ()):
                 raise StoredFileError(
-                    f"{path}: entry {entry.id} names the situation {entry.when!r}, which {entry.target} lacks"
+                    f"{path}: entry {entry.id} names the situation {entry.when!r}, "
+                    f"which {entry.target} lacks"
                 )
         return entries
 
     def entries_for(self, item: Pair | Table) -> list[ledger.Discrepancy]:
         return [entry for entry in self.discrepancies if entry.target == item.name]
+
+    def blank_check(self, item: Pair | Table) -> Check:
+        """The check of a pair or table, before anything has run."""
+        entries = [asdict(entry) for entry in self.entries_for(item)]
+        if isinstance(item, Table):
+            title = f"{item.title} ({item.source})" if item.source else item.title
+            return Check(item.name, "table", title=title, ledger=entries)
+        return Check(item.name, title=item.r_call, ledger=entries)
 
     def resolve(self, inputs: Values) -> Values:
         """The inputs with each ``Dataset`` loaded."""
@@ -72,26 +79,6 @@ class Suite:
         if self.datasets is None:
             raise UsageError(f"the suite has no `datasets` function to load {name!r}")
         return self.datasets(name)
-
-
-def load_suites(references: Sequence[str] = ()) -> list[Suite]:
-    """The suites named as ``module:NAME``; without any, all that are installed."""
-    if not references:
-        return [point.load() for point in metadata.entry_points(group="rparity.suites")]
-    # A command does not have the working folder on its path, as `python -m` would.
-    sys.path.append(str(Path.cwd()))
-    return [_import_suite(reference) for reference in references]
-
-
-def _import_suite(reference: str) -> Suite:
-    module, _, name = reference.partition(":")
-    try:
-        suite = getattr(importlib.import_module(module), name or "SUITE")
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"cannot load the suite {reference!r} (module:NAME): {error}") from error
-    if not isinstance(suite, Suite):
-        raise UsageError(f"{reference} is a {type(suite).__name__}, not a Suite")
-    return suite
 
 
 def select(

@@ -53,8 +53,8 @@ class Table:
     """Published cells beside the function that recomputes them.
 
     Attributes:
-        published: A CSV file with columns ``row, column, published`` in reading order, each
-            value as printed: ``0.050``, ``<0.001``, ``2.8e-8`` or text.
+        published: A CSV file laid out as the table, or with columns ``row, column, published``.
+            Each value stands as printed: ``0.050``, ``<0.001``, ``2.8e-8`` or text.
         compute: Gives every published cell. It may read printed inputs from ``published``.
         simulated: Whether it runs replicates; only then are ``replicates`` and ``seed`` taken.
     """
@@ -62,7 +62,7 @@ class Table:
     name: str
     _: KW_ONLY
     title: str
-    source: str
+    source: str = ""
     published: Path
     compute: Callable[[TableRun], Mapping[Place, Computed | Unavailable]]
     simulated: bool = False

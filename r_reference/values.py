@@ -63,7 +63,7 @@ def storage(column: pd.Series | pd.Index) -> Any:
 
 def with_none(column: Any) -> list[Any]:
     """A column as a list, with None for every kind of missing value."""
-    return list(np.where(pd.isna(column), None, np.asarray(column, dtype=object)))
+    return list(np.where(pd.isna(column), np.array(None), np.asarray(column, dtype=object)))
 
 
 def level_label(level: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from r_reference import codec, ledger, recordings
@@ -27,15 +28,18 @@ def verify(suite: Suite, pair: Pair, session: RSession | None = None) -> Check:
     try:
         recording = recordings.load(path) if path.exists() else None
     except StoredFileError as error:
-        return Check(pair.name, faults=[str(error)])
+        return replace(suite.blank_check(pair), faults=[str(error)])
     if recording is not None and (stale := staleness(suite, pair, recording)):
-        return Check(
-            pair.name, faults=[f"stale recording: {stale}; run `rparity record {pair.name}`"]
+        return replace(
+            suite.blank_check(pair),
+            faults=[f"stale recording: {stale}; run `rparity record {pair.name}`"],
         )
     if session is not None:
         return _live(suite, pair, recording, session)
     if recording is None:
-        return Check(pair.name, not_run=f"no recording; run `rparity record {pair.name}`")
+        return replace(
+            suite.blank_check(pair), not_run=f"no recording; run `rparity record {pair.name}`"
+        )
     return _judge_all(suite, pair, recording.cases, dict(recording.versions))
 
 
@@ -43,7 +47,7 @@ def _live(suite: Suite, pair: Pair, recording: Recording | None, session: RSessi
     try:
         versions = r_versions(session, pair)
     except MissingPackageError as error:
-        return Check(pair.name, not_run=str(error))
+        return replace(suite.blank_check(pair), not_run=str(error))
     recorded = {case.id: outcome for case, outcome in recording.cases} if recording else {}
     answered, faults, drift = [], [], []
     for case in [case for case, _ in recording.cases] if recording else pair.named_cases():
@@ -76,7 +80,13 @@ def _judge_all(
     faults = faults or vacuous(pair, comparisons) + ledger.unwitnessed(
         suite.entries_for(pair), comparisons
     )
-    return Check(pair.name, comparisons=comparisons, faults=faults, drift=drift, versions=versions)
+    return replace(
+        suite.blank_check(pair),
+        comparisons=comparisons,
+        faults=faults,
+        drift=drift,
+        versions=versions,
+    )
 
 
 def dataset_checksums(suite: Suite, cases: Sequence[Case]) -> dict[str, str]:
@@ -88,7 +98,7 @@ def staleness(suite: Suite, pair: Pair, recording: Recording) -> str:
     """Why the recording no longer stands for the pair; empty if it does."""
     if recording.pair != pair.name:
         return f"it belongs to {recording.pair}"
-    if recording.r_code != pair.r.checksum:
+    if recording.r_code != pair.r_function.checksum:
         return "the R code has changed"
     if set(recording.versions) != {"R", *pair.packages}:
         return "the R packages have changed"

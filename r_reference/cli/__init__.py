@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from r_reference.cli import checking, installing, timing
+from r_reference.cli import checking, installing, porting, reporting, timing
 from r_reference.errors import ParityError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (checking, timing, installing):
+for _module in (checking, porting, reporting, timing, installing):
     app.add_typer(_module.commands)
 
 

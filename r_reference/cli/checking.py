@@ -61,11 +61,11 @@ def fuzz(
 ) -> None:
     """Try fresh hypothesis inputs against R, and shrink a failure to a reproducer."""
     from r_reference.bridge import shared_session
-    from r_reference.environment import cache_folder
+    from r_reference.environment import reproducer_folder
     from r_reference.fuzz import fuzz as fuzz_pair
     from r_reference.report.terminal import show_pairs
 
-    folder = reproducers or cache_folder() / "reproducers"
+    folder = reproducers or reproducer_folder()
     checks = [
         fuzz_pair(suite, pair, shared_session(), examples=examples, seed=seed, reproducers=folder)
         for suite, pair in each_pair(chosen_pairs(suites, patterns, without))
@@ -134,11 +134,12 @@ def reproduce(
     suites: Suites = None,
 ) -> None:
     """Recompute a paper's table, and show published beside computed."""
+    from r_reference.discovery import load_suites
     from r_reference.files import write_atomically
     from r_reference.report.spreadsheet import cells_as_csv
     from r_reference.report.terminal import console, show_table
     from r_reference.reproduce import reproduce as reproduce_table
-    from r_reference.suites import load_suites, select
+    from r_reference.suites import select
     from r_reference.tables import Table, TableRun
 
     chosen = select(load_suites(suites or ()), Table, tables)
@@ -150,7 +151,9 @@ def reproduce(
         checks.append(
             reproduce_table(suite, table, run if table.simulated or not any_simulated else None)
         )
-        show_table(checks[-1], f"{table.title} ({table.source})")
+        show_table(
+            checks[-1],
+        )
     if csv_file is not None:
         write_atomically(csv_file, cells_as_csv(checks))
     finish("reproduce", checks, json_file)
@@ -159,9 +162,10 @@ def reproduce(
 @commands.command("list")
 def list_checks(patterns: Patterns = None, suites: Suites = None) -> None:
     """List the pairs and the tables."""
+    from r_reference.discovery import load_suites
     from r_reference.pairs import Pair
     from r_reference.report.terminal import console, grid
-    from r_reference.suites import load_suites, selects
+    from r_reference.suites import selects
 
     rows = []
     for suite in load_suites(suites or ()):

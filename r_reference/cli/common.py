@@ -22,7 +22,9 @@ Without = Annotated[list[str] | None, typer.Option(help="Leave out what matches 
 Suites = Annotated[
     list[str] | None,
     typer.Option(
-        "--suite", envvar="RPARITY_SUITE", help="A suite, as module:NAME. Default: all installed."
+        "--suite",
+        envvar="RPARITY_SUITE",
+        help="A test file, or module:NAME. Default: pyproject.toml's, or else all installed.",
     ),
 ]
 JsonFile = Annotated[
@@ -34,8 +36,9 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every outpu
 def chosen_pairs(
     suites: Suites, patterns: Patterns, without: Without = None
 ) -> list[tuple[Suite, Pair]]:
+    from r_reference.discovery import load_suites
     from r_reference.pairs import Pair
-    from r_reference.suites import load_suites, select
+    from r_reference.suites import select
 
     return select(load_suites(suites or ()), Pair, patterns or (), without or ())
 

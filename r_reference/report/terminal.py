@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from r_reference.results import Check, Comparison, Verdict, format_digits, tally
+from r_reference.results import Check, Verdict, format_digits, format_number, tally
 
 if TYPE_CHECKING:
     from r_reference.bench import Timing
+    from r_reference.explain import Explanation
 
 _COLOURS = {
     Verdict.AGREES: "green",
@@ -55,7 +56,16 @@ def show_pairs(checks: Sequence[Check], *, verbose: bool = False) -> None:
             out.print(f"\n{check.name}", style="bold")
             out.print(
                 grid(
-                    ["output", ">digits", "tolerance", "worst case", "place", "port", "R"],
+                    [
+                        "output",
+                        "verdict",
+                        ">digits",
+                        "tolerance",
+                        "worst case",
+                        "place",
+                        "port",
+                        "R",
+                    ],
                     _worst_rows(check),
                 )
             )
@@ -69,22 +79,26 @@ def _pair_row(check: Check) -> list[object]:
     return [
         check.name,
         check.verdict,
-        len({found.case for found in check.comparisons}),
-        f"{sum(found.compared for found in check.comparisons):,}",
+        check.case_count,
+        f"{check.value_count:,}",
         format_digits(check.digits),
         min(known) if len(known) == 1 else f"{len(known)} entries" if known else "",
     ]
 
 
 def _worst_rows(check: Check) -> Iterable[list[object]]:
-    worst: dict[str, Comparison] = {}
-    for found in check.having(Verdict.AGREES):
-        if found.digits is not None and found.digits <= (
-            worst.get(found.output, found).digits or 0
-        ):
-            worst[found.output] = found
-    for c in worst.values():
-        yield [c.output, format_digits(c.digits), c.tolerance, c.case, c.place, c.port, c.reference]
+    for c in check.worst_by_output():
+        if c.digits is not None:
+            yield [
+                c.output,
+                c.verdict,
+                format_digits(c.digits),
+                c.tolerance,
+                c.case,
+                c.place,
+                c.port,
+                c.reference,
+            ]
 
 
 def _show_details(out: Console, check: Check, verbose: bool) -> None:
@@ -106,12 +120,12 @@ def _show_details(out: Console, check: Check, verbose: bool) -> None:
         out.print("\n".join(f"  {line}" for line in lines))
 
 
-def show_table(check: Check, title: str) -> None:
+def show_table(check: Check) -> None:
     """Published beside computed, cell by cell."""
     out = console()
-    out.print(f"\n{check.name}: {title}", style="bold")
+    out.print(f"\n{check.name}: {check.title}", style="bold")
     rows = (
-        [c.case, c.output, c.reference, _beside(c), c.verdict, _remark(c)]
+        [c.case, c.output, c.reference, format_number(c.port), c.verdict, c.remark]
         for c in check.comparisons
     )
     out.print(grid(["row", "column", ">published", ">computed", "verdict", "note"], rows))
@@ -120,17 +134,38 @@ def show_table(check: Check, title: str) -> None:
     out.print(f"{check.name} cells: {tally(c.verdict for c in check.comparisons)}", style="bold")
 
 
-def _beside(cell: Comparison) -> str:
-    try:
-        return f"{float(cell.port):.6g}"
-    except ValueError:
-        return cell.port
+def show_scripts(check: Check) -> None:
+    """Two scripts' variables, led by the first that diverges."""
+    out = console()
+    for first in check.having(Verdict.DIFFERS)[:1]:
+        out.print(f"First to diverge: {first.output} (R's {first.case})", style="bold red")
+        out.print(f"  Python against R: {first.describe()}\n")
+    if check.comparisons:
+        rows = (
+            [c.output, c.case, c.verdict, format_digits(c.digits), c.describe() or c.remark]
+            for c in check.comparisons
+        )
+        out.print(grid(["variable", "set in R on", "verdict", ">digits", "note"], rows))
+    for fault in check.faults:
+        out.print(fault, style="bold red")
+    out.print(f"variables: {tally(c.verdict for c in check.comparisons)}", style="bold")
 
 
-def _remark(cell: Comparison) -> str:
-    if cell.verdict is Verdict.NOT_RUN:
-        return cell.reason
-    return ", ".join(cell.discrepancies) or cell.mismatch
+def show_explanation(name: str, explanation: Explanation) -> None:
+    out = console()
+    first = explanation.gaps[0]
+    out.print(f"{name}, case {explanation.case}: first diverges in {first.stage}", style="bold")
+    if explanation.agreeing_stages:
+        out.print(f"Agreeing before it: {', '.join(explanation.agreeing_stages)}")
+    for gap in explanation.gaps:
+        found = gap.comparison
+        out.print(
+            f"\n{found.output} ({gap.stage}): {found.verdict} {', '.join(found.discrepancies)}"
+        )
+        out.print(f"  port against R: {found.describe()}")
+        for varied, spread in gap.spread.items():
+            out.print(f"  R against itself, over {varied}: largest change {spread:.2g}")
+        out.print(f"  {gap.reading}")
 
 
 def show_timings(timings: Sequence[Timing]) -> None:

@@ -1,0 +1,97 @@
+"""`rparity compare` on scripts as people write them."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.live
+
+ANALYSIS = """
+d <- read.csv("données.csv")
+helper <- function(x) x
+n.rows <- nrow(d)
+age_sd <- sd(d$age)
+d$z <- (d$age - mean(d$age)) / age_sd
+fit <- lm(y ~ z * group, d)
+totals <- list(y = sum(d$y), by_group = tapply(d$y, d$group, sum))
+model <- y ~ z
+only_here <- 1
+quit(save = "no")
+"""
+PORT = """
+import sys
+import pandas as pd
+import statsmodels.formula.api as smf
+
+d = pd.read_csv("données.csv")
+n_rows = len(d)
+age_sd = d.age.std()
+d["z"] = (d.age - d.age.mean()) / age_sd
+fit = smf.ols("y ~ group * z", d).fit()
+totals = {"y": d.y.sum(), "by_group": d.groupby("group").y.sum()}
+model = "y ~ z"
+sys.exit(0)
+"""
+
+
+@pytest.fixture
+def compare(rparity, project):
+    rows = [f"{age},{'ab'[age % 2]},{age * age % 17 + 1}" for age in range(30, 50)]
+    (project / "données.csv").write_text("\n".join(["age,group,y", *rows]))
+
+    def run(r_code, python_code, *options):
+        (project / "analysis.R").write_text(r_code, encoding="utf-8-sig", newline="\r\n")
+        (project / "port.py").write_text(python_code, encoding="utf-8-sig", newline="\r\n")
+        return rparity("compare", "analysis.R", "port.py", *options)
+
+    return run
+
+
+def test_a_faithful_port_agrees_and_the_rest_is_listed(compare, project):
+    finished = compare(ANALYSIS, PORT, "--json", "found.json")
+    assert finished.status == 0, finished.text
+    (check,) = json.loads((project / "found.json").read_text())["checks"]
+    agreeing = [
+        "n.rows",
+        "age_sd",
+        "d.age",
+        "d.group",
+        "d.y",
+        "d.z",
+        "fit.coefficients",
+        "fit.std_error",
+        "totals.y",
+        "totals.by_group",
+    ]
+    expected = [(name, "agrees") for name in agreeing] + [
+        ("model", "not run"),
+        ("only_here", "not run"),
+    ]
+    assert [(c["output"], c["verdict"]) for c in check["comparisons"]] == expected
+
+
+def test_the_first_variable_to_diverge_leads(compare):
+    finished = compare(ANALYSIS, PORT.replace(".std()", ".std(ddof=0)"))
+    assert finished.status == 1
+    assert finished.text.startswith("First to diverge: age_sd (R's line 5)")
+
+
+@pytest.mark.parametrize(
+    ("r_code", "python_code", "message"),
+    [
+        ("a <- 1", "b = 1", "nothing was compared"),
+        ("a <- NA", "a = float('nan')", "nothing was compared"),
+        ("a <- 1e-12", "a = 5e-9", "First to diverge: a"),
+        ("a <- c(x = 1, y = 2)", "a = {'y': 1, 'x': 2}", "First to diverge: a"),
+        ("a <- 1\nstop('no')", "a = 1", "analysis.R stopped early: line 2: no"),
+        ("a <- 1\nquit()\nb <- 2", "a = 1", "analysis.R stopped early: R quit"),
+        ("a <- 1\nb <- (", "a = 1", "analysis.R stopped early"),
+        ("a <- 1", "a = 1\n1 / 0", "port.py stopped early: line 2: ZeroDivisionError"),
+        ("a <- 1", "a = 1\nraise SystemExit\nb = 2", "it exits on line 2"),
+        ("a <- 1", "import os\na = 1\nos._exit(0)", "Python quit (status 0)"),
+    ],
+)
+def test_what_proves_nothing_fails(compare, r_code, python_code, message):
+    finished = compare(r_code, python_code)
+    assert finished.status == 1
+    assert message in finished.text

@@ -1,0 +1,169 @@
+"""Published and expected cells: reading them, judging them and writing them out."""
+
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from r_reference import (
+    Close,
+    Computed,
+    MonteCarlo,
+    Printed,
+    Suite,
+    Table,
+    TableRun,
+    Unavailable,
+    expected_csv,
+    r_names,
+)
+from r_reference.errors import StoredFileError, UsageError
+from r_reference.published import read_published
+from r_reference.reproduce import compare_cell, reproduce
+
+NOISE = MonteCarlo(3, reason="a simulation")
+CLOSE = Close(1e-12, reason="write.csv keeps 15 digits")
+
+
+@pytest.mark.parametrize(
+    ("printed", "cell", "verdict"),
+    [
+        ("0.050", Computed(0.0504), "agrees"),
+        ("0.050", Computed(0.0506), "differs"),
+        ("0.05", Computed(0.0506), "agrees"),
+        ("−0.12", Computed(0.12), "differs"),
+        ("2.8e-8", Computed(2.84e-8), "agrees"),
+        ("2.8e-8", Computed(2.86e-8), "differs"),
+        ("<0.001", Computed(1e-9), "agrees"),
+        ("<0.001", Computed(0.0012), "differs"),
+        ("1.0", Computed(np.nan), "differs"),
+        ("1.0", Computed(1.1, spread=0.06), "agrees"),
+        ("1.0", Computed(1.3, NOISE, spread=0.1), "agrees"),
+        ("1.0", Computed(1.4, NOISE, spread=0.1), "differs"),
+        ("1.0", Computed(9.0, NOISE, spread=np.inf), "differs"),
+        ("yes", Computed("yes"), "agrees"),
+        ("yes", Computed("no"), "differs"),
+        ("1.0", Unavailable("private data"), "not run"),
+        ("1.0", None, "differs"),
+    ],
+)
+def test_a_cell_is_judged_as_printed(printed, cell, verdict):
+    assert compare_cell(("row", "column"), printed, cell).verdict == verdict
+
+
+CLEAN = {
+    ("a", "estimate"): "1.5",
+    ("a", "se"): "0.25",
+    ("é, b", "estimate"): "-2",
+    ("é, b", "se"): "NA",
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","estimate","se"\n"a",1.5,0.25\n"é, b",-2,NA\n',
+        '"";"estimate";"se"\n"a";1,5;0,25\n"é, b";-2;NA\n',
+        '"estimate"\t"se"\n"a"\t1.5\t0.25\n"é, b"\t-2\tNA\n',
+        '"","term","estimate","se"\n"1","a",1.5,0.25\n"2","é, b",-2,NA\n',
+        '\ufeffTable 1,,,\r\n,,,\r\nterm, estimate ,se,\r\n\r\na,1.5,0.25,\r\n"é, b",-2,NA,\r\n,,,\r\n',
+        'Results; final\nterm,estimate,se\na,1.5,0.25\n"é, b",-2,NA',
+        'Row,COLUMN,Published\na,estimate,1.5\na,se,0.25\n"é, b",estimate,-2\n"é, b",se,NA\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    assert read_published(tmp_path / "t.csv") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "a header and at least one row"),
+        (b'term,n\na,"1,234"\n', "decimals or thousands"),
+        (b"term;x\na;1,5\nb;2.5\n", "decimals or thousands"),
+        (b"term,x,y\na,1,2\nb,1\nc,1,2\n", "'b,1' has 2 cells"),
+        (b"term,x,x\na,1,2\n", "stands twice"),
+        (b"term,x\n\xe9,1\n", "utf-8"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_by_name(tmp_path, content, cause):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(StoredFileError, match=f"t.csv: .*{cause}"):
+        read_published(tmp_path / "t.csv")
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("write", ["write.csv(d, path)", "write.csv2(d, path, row.names = FALSE)"])
+def test_values_that_r_wrote_serve_as_the_reference(r, tmp_path, write):
+    path = tmp_path / "expected.csv"
+    make = "d <- data.frame(term = c('a', 'b'), value = c(1 / 3, NA), kept = c(TRUE, FALSE))"
+    r.value(f"function(path) {{ {make}; {write} }}", path=str(path))
+    port = pd.DataFrame({"term": ["b", "a"], "kept": [False, True], "value": [np.nan, 1 / 3]})
+
+    def verdict(frame):
+        return reproduce(Suite(tmp_path), expected_csv("t", lambda: frame, path, CLOSE)).verdict
+
+    assert verdict(port) == "agrees"
+    for wrong in (
+        port.assign(term=["a", "b"]),
+        port.fillna(0),
+        port.drop(columns="kept"),
+        port.assign(more=1),
+        port.round(9),
+    ):
+        assert verdict(wrong) == "differs"
+
+
+def test_a_table_that_compares_nothing_does_not_pass(tmp_path):
+    (tmp_path / "t.csv").write_text("term,x\na,NA\n")
+    private = Table(
+        "t",
+        title="",
+        published=tmp_path / "t.csv",
+        compute=lambda _: {("a", "x"): Unavailable("private")},
+    )
+    assert not reproduce(Suite(tmp_path), private).passed
+    assert not reproduce(
+        Suite(tmp_path), expected_csv("t", lambda: {"a": np.nan}, private.published, Printed())
+    ).passed
+    with pytest.raises(UsageError, match="not simulated"):
+        reproduce(Suite(tmp_path), private, TableRun(replicates=5))
+
+
+def test_reproduce_writes_cells_in_reading_order_and_text_as_text(rparity, project):
+    (project / "t.csv").write_text("term,x\n=cmd(),-1.0\nb,2.0\n")
+    (project / "tables.py").write_text(
+        "from r_reference import Printed, expected_csv\n"
+        "test_t = expected_csv('t', lambda: {'b': 2.2, '=cmd()': -1.04}, 't.csv', Printed())"
+    )
+    assert rparity("reproduce", "t", "--suite", "tables.py", "--csv", "out.csv").status == 1
+    assert list(csv.reader((project / "out.csv").read_text().splitlines())) == [
+        ["row", "column", "published", "computed", "verdict"],
+        ["'=cmd()", "x", "-1.0", "-1.04", "agrees"],
+        ["b", "x", "2.0", "2.2", "differs"],
+    ]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("library", ["patsy", "formulaic"])
+def test_python_term_names_map_to_r(r, library):
+    from r_reference.strategies import survival_cohort
+
+    data = survival_cohort(1).rename(columns={"stop": "exit time"})
+    quoted = "Q('exit time')" if library == "patsy" else "`exit time`"
+    formula = f"z * group + flag + C(treat) + np.log(time) + I(age ** 2) + bs(x, df=4) + {quoted}"
+    module = __import__(library)
+    matrix = (
+        module.dmatrix(formula, data, return_type="dataframe")
+        if library == "patsy"
+        else module.model_matrix(formula, data)
+    )
+    in_r = r.call(
+        "function(d) model.matrix(~ z * group + flag + factor(treat) + log(time) + I(age^2) + bs(x, df = 4) + `exit time`, d)",
+        {"d": data},
+        packages=["splines"],
+    ).value
+    renamed = r_names(pd.DataFrame(matrix), like=in_r.columns)
+    np.testing.assert_allclose(renamed[in_r.columns].to_numpy(float), in_r, atol=1e-12)

@@ -1,0 +1,21 @@
+"""Every pair against R now, on fresh hypothesis inputs."""
+
+import pytest
+
+from r_reference import environment
+from r_reference.fuzz import fuzz
+from r_reference.suite import SUITE
+
+pytestmark = pytest.mark.live
+
+EXAMPLES = 10
+
+
+@pytest.mark.parametrize("pair", SUITE.pairs, ids=lambda pair: pair.name)
+def test_the_port_agrees_with_r_on_fresh_inputs(r, pair):
+    absent = set(pair.packages) - set(r.versions(pair.packages))
+    assert absent <= set(environment.PINS["cran"]), "run `rparity setup`"
+    if absent:
+        pytest.skip(f"not run: {', '.join(absent)} needs `rparity setup --cran`")
+    check = fuzz(SUITE, pair, r, examples=EXAMPLES, reproducers=environment.reproducer_folder())
+    assert check.passed, "\n".join([*check.problems(), *check.notes])

@@ -1,0 +1,71 @@
+"""Find suites: in test files, in modules, and among installed packages."""
+
+from __future__ import annotations
+
+import importlib
+import runpy
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from r_reference.errors import UsageError
+from r_reference.pairs import Pair
+from r_reference.project import settings
+from r_reference.suites import Suite
+from r_reference.tables import Table
+
+
+def load_suites(references: Sequence[str] = ()) -> list[Suite]:
+    """The suites named; without any, the project's, or else all that are installed."""
+    root = Path.cwd()
+    if not references:
+        project = settings()
+        root, references = project.root, project.suites
+    if not references:
+        return [point.load() for point in metadata.entry_points(group="rparity.suites")]
+    # A command does not have the project on its path, as `python -m` would.
+    sys.path.append(str(root))
+    return [suite for reference in references for suite in _load(reference, root)]
+
+
+def _load(reference: str, root: Path) -> list[Suite]:
+    module, _, name = reference.partition(":")
+    try:
+        if reference.endswith(".py"):
+            path = root / reference
+            sys.path.append(str(path.parent))
+            return suites_in(runpy.run_path(str(path)), path)
+        suite = getattr(importlib.import_module(module), name or "SUITE")
+    except Exception as error:  # The user's module may fail in any way.
+        cause = f"{type(error).__name__}: {error}"
+        raise UsageError(f"cannot load the suite {reference!r}: {cause}") from error
+    if not isinstance(suite, Suite):
+        raise UsageError(f"{reference} is a {type(suite).__name__}, not a Suite")
+    return [suite]
+
+
+def declared_in(value: Any) -> list[Suite | Pair | Table]:
+    """What a test file's variable declares: a pair, a table, a suite, or a list of them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [item for item in items if isinstance(item, Suite | Pair | Table)]
+
+
+def suites_in(variables: Mapping[str, Any], path: Path) -> list[Suite]:
+    """The suites of a test file, from its variables whose names begin with ``test``.
+
+    Its loose pairs and tables form the first, kept in ``parity/<file name>/`` beside it.
+    """
+    found = [
+        item
+        for name, value in variables.items()
+        if name.startswith("test")
+        for item in declared_in(value)
+    ]
+    loose = Suite(
+        path.parent / "parity" / path.stem,
+        pairs=[item for item in found if isinstance(item, Pair)],
+        tables=[item for item in found if isinstance(item, Table)],
+    )
+    return [loose, *(item for item in found if isinstance(item, Suite))]

@@ -1,0 +1,1 @@
+"""Checks of users' own R and Python scripts."""

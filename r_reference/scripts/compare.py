@@ -1,0 +1,164 @@
+"""Run an R script and its Python port unmodified, and compare their same-named variables."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from r_reference import codec, values
+from r_reference.bridge import RSession
+from r_reference.compare import compare_values
+from r_reference.errors import RError, TransferError, WorkerError
+from r_reference.files import reading
+from r_reference.pairs import RFunction
+from r_reference.results import Check, Comparison, Verdict
+from r_reference.scripts import python_workspace
+from r_reference.scripts.python_workspace import spelling
+from r_reference.terms import r_names
+from r_reference.tolerances import Tolerance
+
+WORKSPACE_R = Path(__file__).with_name("workspace.R")
+Described = Mapping[str, Any]
+
+
+class _StoppedError(Exception):
+    """A script did not reach its end."""
+
+
+def compare_scripts(
+    r_script: Path, python_script: Path, tolerance: Tolerance, session: RSession, *, timeout: float
+) -> Check:
+    """Comparisons come in the order in which R last changed each variable."""
+    check = Check(
+        f"{r_script.name} against {python_script.name}", "scripts", versions=session.versions()
+    )
+    try:
+        in_r = _run_r(r_script, session, timeout)
+        in_python = _run_python(python_script, [variable["name"] for variable in in_r], timeout)
+    except _StoppedError as error:
+        return replace(check, faults=[str(error)])
+    lines = {variable["name"]: f"line {variable['line']}" for variable in in_r}
+    theirs = {variable["name"]: variable["value"] for variable in in_r}
+    comparisons = [
+        replace(found, case=lines.get(name, ""))
+        for name, port, reference in _by_name(in_python, theirs)
+        for found in _compare(name, port, reference, tolerance)
+    ]
+    compared = any(found.compared or found.verdict is Verdict.DIFFERS for found in comparisons)
+    faults = (
+        []
+        if compared
+        else ["nothing was compared: give the results the same names in both scripts"]
+    )
+    return replace(check, comparisons=comparisons, faults=faults)
+
+
+def _run_r(script: Path, session: RSession, timeout: float) -> list[dict[str, Any]]:
+    with reading(script, "R script") as code:
+        inputs = {"code": code, "directory": str(Path.cwd())}
+    try:
+        reply = session.call(RFunction("workspace", files=[WORKSPACE_R]), inputs, timeout=timeout)
+    except (WorkerError, RError, TransferError) as error:
+        raise _StoppedError(f"{script} stopped early: {error}") from error
+    if reply.error is not None:
+        raise _StoppedError(f"{script} stopped early: {reply.error}")
+    return list(reply.value)
+
+
+def _run_python(script: Path, names: list[str], timeout: float) -> dict[str, Described]:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "variables.json")
+        file.write_text(json.dumps(names), encoding="utf-8")
+        try:
+            process = subprocess.run(
+                [sys.executable, "-m", python_workspace.__name__, script.absolute(), file],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=os.environ | {"MPLBACKEND": "Agg"},
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise _StoppedError(f"{script} did not finish within {timeout:g} s") from None
+        answer = json.loads(file.read_text(encoding="utf-8"))
+    if answer == names:
+        raise _StoppedError(f"{script} stopped early: Python quit (status {process.returncode})")
+    if "error" in answer:
+        raise _StoppedError(f"{script} stopped early: {answer['error']}")
+    return dict(answer["variables"])
+
+
+def _by_name(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Pair equal names; then names that differ only in case and dots, where that is unambiguous."""
+    left = {name: value for name, value in ours.items() if name not in theirs}
+    for name, reference in theirs.items():
+        alike = [other for other in left if spelling(other) == spelling(name)]
+        rivals = [
+            other for other in theirs if other not in ours and spelling(other) == spelling(name)
+        ]
+        if name not in ours and len(alike) == len(rivals) == 1:
+            yield name, left.pop(alike[0]), reference
+        else:
+            yield name, ours.get(name), reference
+    for name, port in left.items():
+        yield name, port, None
+
+
+def _compare(
+    name: str, port: Described | None, reference: Described | None, tolerance: Tolerance
+) -> Iterator[Comparison]:
+    if port is None or reference is None or "other" in port or "other" in reference:
+        if (reference or {}).get("other") != "function":
+            yield Comparison("", name, Verdict.NOT_RUN, reason=_why_not(port, reference))
+    elif "parts" in port and "parts" in reference:
+        for key, ours, theirs in _by_name(port["parts"], reference["parts"]):
+            yield from _compare(f"{name}.{key}", ours, theirs, tolerance)
+    else:
+        yield from _compare_plain(
+            name, _plain(port, codec.decode), _plain(reference, lambda x: x), tolerance
+        )
+
+
+def _why_not(port: Described | None, reference: Described | None) -> str:
+    if port is None or reference is None:
+        return f"only in {'R' if port is None else 'Python'}"
+    side, kind = ("R", reference["other"]) if "other" in reference else ("Python", port["other"])
+    return f"{side}'s {kind} cannot be compared; assign its numbers to a variable"
+
+
+def _plain(described: Described, decode: Any) -> Any:
+    ((form, content),) = described.items()
+    if form == "parts":
+        return {key: _plain(part, decode) for key, part in content.items()}
+    return content if form == "other" else decode(content)
+
+
+def _compare_plain(
+    name: str, port: Any, reference: Any, tolerance: Tolerance
+) -> Iterator[Comparison]:
+    by_column = all(
+        isinstance(side, pd.DataFrame) and side.columns.is_unique for side in (port, reference)
+    ) and not values.is_matrix(reference)
+    if by_column or (isinstance(port, dict) and isinstance(reference, dict)):
+        ours, theirs = (
+            {str(key): part for key, part in side.items()} for side in (port, reference)
+        )
+        for key, own, other in _by_name(ours, theirs):
+            if own is None or other is None:
+                yield Comparison("", f"{name}.{key}", Verdict.NOT_RUN, reason=_why_not(own, other))
+            else:
+                yield from _compare_plain(f"{name}.{key}", own, other, tolerance)
+        return
+    if all(isinstance(side, pd.Series | pd.DataFrame) for side in (port, reference)):
+        labels = [label for axis in reference.axes for label in values.text_labels(axis) or ()]
+        if not {label for axis in port.axes for label in axis} <= set(labels):
+            port = r_names(port, like=labels)
+    yield from compare_values({name: port}, {name: reference}, {"*": tolerance})
