@@ -97,7 +97,7 @@ class _Columns:
 
 def from_statsmodels(result: Any) -> Model:
     """Read a fit of ols, wls, gls, glm, gee, logit, probit or poisson."""
-    model = getattr(result, "model", None)
+    model: Any = getattr(result, "model", None)
     if not hasattr(result, "params") or getattr(model, "formula", None) is None:
         raise UnsupportedError("margins needs a statsmodels model that was fitted from a formula")
     kind = type(model).__name__

@@ -10,10 +10,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from pyimpl.compiled import kernel
+
+# numba's own annotations take the typing context for an argument of the call.
+intrinsic: Any = extending.intrinsic
 
 # log 2 in two parts; the first has so few bits that its whole multiples are exact.
 _LOG2_HIGH = 0.693145751953125
@@ -41,15 +43,23 @@ def _from_bits(_typing: Any, bits: Any) -> Any:
 
 
 def _polynomial(coefficients: tuple[float, ...]) -> Any:
-    """Horner's rule, unrolled, with fused multiply-adds where the processor has them."""
+    """Estrin's scheme, whose multiply-adds need not wait for one another; fused where possible."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         (x,) = arguments
-        total = x.type(coefficients[-1])
-        for coefficient in coefficients[-2::-1]:
-            product = builder.fmul(total, x, flags=["contract"])
-            total = builder.fadd(product, x.type(coefficient), flags=["contract"])
-        return total
+
+        def add_product(low: Any, high: Any, power: Any) -> Any:
+            product = builder.fmul(high, power, flags=["contract"])
+            return builder.fadd(low, product, flags=["contract"])
+
+        first, second, *terms = map(x.type, coefficients)
+        power = x
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            terms = [add_product(*pair, power) for pair in pairs] + terms[len(terms) // 2 * 2 :]
+            power = builder.fmul(power, power)
+        # The two largest terms come last, so that they are rounded once.
+        return add_product(first, add_product(second, terms[0], x), x)
 
     @intrinsic
     def evaluate(_typing: Any, x: Any) -> Any:

@@ -70,7 +70,7 @@ def as_family(family: str | Family, link: str | None = None) -> Family:
     """
     named = None
     if isinstance(family, Family):
-        family, named = family.name, family.link
+        named, family = family.link, family.name
     elif isinstance(family, str) and (call := _CALL.fullmatch(family)):
         family, named = call.groups()
     if named and link and named != link:

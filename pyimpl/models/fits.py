@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from pyimpl.models.families import Family, log_likelihood
 from pyimpl.models.irls import FAILED, fit_arrays
 from pyimpl.models.links import BINOMIAL, GAUSSIAN, POISSON, fill_unit_deviances, inverse_link
 
-Covariance = ArrayLike | pd.DataFrame | Callable[[Any], Any]
+Covariance: TypeAlias = ArrayLike | pd.DataFrame | Callable[[Any], Any]
 
 
 class Prediction(NamedTuple):

@@ -64,7 +64,7 @@ def glm(
     checks.no_others("glm", others)
     chosen = as_family(family, link)
     design = _design(formula, data, weights, offset, na_action)
-    fit = fit_design(
+    fit: GlmFit = fit_design(
         design,
         family=chosen,
         weights=design.extras.get("weights"),

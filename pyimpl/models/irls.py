@@ -10,12 +10,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Floats
+from pyimpl.models.elementary import intrinsic
 from pyimpl.models.links import (
     BINOMIAL,
     GAUSSIAN,
@@ -170,7 +170,7 @@ def _iterate(
     tolerance = max(min(1e-7, epsilon / 1000), 1e-11)
 
     from_response = len(start) == 0 and size > 0
-    solver = method = np.int64(_CROSS_PRODUCTS)
+    solver = method = int(np.int64(_CROSS_PRODUCTS))
     status, iterations, halvings, halved, judged = NOT_CONVERGED, 0, 0, False, False
     deviance = np.nan
     while True:
@@ -273,10 +273,11 @@ def irls(
         epsilon, max_iterations: As in ``glm.control``, whose defaults are 1e-8 and 25.
             With no iterations, only the deviance and ``eta`` at the start are found.
     """
+    # Without the casts, numba would compile again for each caller's literal values.
     return _iterate(
         _readonly(xt), _readonly(y), _readonly(weights), _readonly(offset), _readonly(columns),
-        _readonly(start), np.int64(family), np.int64(link), np.bool_(repeats), float(epsilon),
-        np.int64(max_iterations),
+        _readonly(start), int(np.int64(family)), int(np.int64(link)), bool(repeats), float(epsilon),
+        int(np.int64(max_iterations)),
     )  # fmt: skip
 
 

@@ -16,6 +16,7 @@ IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG = range(5)
 EPSILON = 2.0**-52
 _LOGIT_LIMIT = 30.0
 _PROBIT_LIMIT = 8.125890664701906  # the normal quantile of 1 - EPSILON
+_LOG_3 = math.log(3)
 _ROOT_HALF = math.sqrt(0.5)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 
@@ -71,7 +72,13 @@ def fill_start(
         shift = 0.1 if family == POISSON else 0.0
         for i in range(len(y)):
             eta[i] = y[i] + shift
-    if link == LOGIT:
+    plain = 0
+    for i in range(len(y)):
+        plain += (eta[i] == 0.25) | (eta[i] == 0.75)
+    if link == LOGIT and plain == len(y):
+        for i in range(len(y)):
+            eta[i] = math.copysign(_LOG_3, eta[i] - 0.5)
+    elif link == LOGIT:
         for i in range(len(y)):
             eta[i] = log(eta[i] / (1.0 - eta[i]))
     elif link != IDENTITY:

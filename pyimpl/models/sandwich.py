@@ -18,7 +18,7 @@ def influence(xt: Floats, bread: Floats, score_residuals: Floats) -> Floats:
 def cluster_totals(values: Floats, codes: NDArray[np.int64]) -> Floats:
     """The sums of the columns of ``values`` that share a code."""
     totals = [np.bincount(codes, weights=row) for row in values]
-    return np.array(totals).reshape(len(values), codes.max() + 1)
+    return np.array(totals, dtype=np.float64).reshape(len(values), codes.max() + 1)
 
 
 def outer_sum(values: Floats, codes: NDArray[np.int64] | None = None) -> Floats:

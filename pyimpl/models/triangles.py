@@ -124,7 +124,7 @@ def drop_aliased(triangle: Floats, current: Floats, tolerance: float, block: Flo
         for k in range(size + 1):
             block[k, 0] = triangle[j, k] if k > j else 0.0
             triangle[j, k] = 0.0
-        reflect_in(triangle, block, np.int64(1))
+        reflect_in(triangle, block, int(np.int64(1)))  # a literal would compile a second copy
 
 
 @kernel
