@@ -1,0 +1,127 @@
+"""Imputation of categories: ``logreg``, ``polyreg`` and ``polr``.
+
+Each model is kept from perfect prediction by light pseudo-observations, after White, Daniel and
+Royston (2010), "Avoiding bias due to perfect prediction in multiple imputation of incomplete
+categorical variables".
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pyimpl.errors import FitError
+from pyimpl.estimates import Floats
+from pyimpl.missing.task import LEAST_VARIANCE_IN_R, Task, draw_noise
+from pyimpl.models.bfgs import minimize_bfgs
+from pyimpl.models.irls import fit_arrays
+from pyimpl.models.multinomial import Multinomial, class_counts, class_probabilities
+from pyimpl.models.polr import fit_proportional_odds
+
+Codes = NDArray[np.int64]
+
+
+class _Sample(NamedTuple):
+    """What a model is fitted to. ``classes`` lists the codes in the order that the model uses."""
+
+    xt: Floats
+    codes: Codes
+    weights: Floats
+    classes: Codes
+
+
+def impute_logreg(task: Task) -> Floats:
+    """A Bernoulli draw, from coefficients drawn around those of a logistic regression."""
+    sample = _augmented(task)
+    fit = fit_arrays(sample.xt, sample.codes == sample.classes[1], weights=sample.weights)
+    if fit.rank < len(sample.xt):
+        raise FitError("the logistic regression is singular")
+    drawn = fit.coefficients + draw_noise(fit.root, task.stream)
+    chance = special.expit(drawn @ task.wanted)
+    return np.where(task.stream.runif(len(chance)) <= chance, *sample.classes[::-1].astype(float))
+
+
+def impute_polyreg(task: Task) -> Floats:
+    """A draw from the probabilities of a multinomial logistic regression."""
+    task = _magnified(task)
+    return _draw_multinomial(task, _augmented(task))
+
+
+def impute_polr(task: Task) -> Floats:
+    """A draw from a proportional-odds model, or from the multinomial one where that fails."""
+    task = _magnified(task)
+    sample = _augmented(task)
+    try:
+        fit = fit_proportional_odds(sample.xt, sample.codes, len(sample.classes), sample.weights)
+    except FitError:
+        return _draw_multinomial(task, sample)
+    return _draw_class(task, fit.cumulative(task.wanted), sample.classes)
+
+
+def _magnified(task: Task) -> Task:
+    """Standardise predictors in units so small that the optimiser would stop before using them.
+
+    These are the ones that R leaves out, so the others keep R's path.
+    """
+    variance = np.append(1.0, task.known[1:].var(axis=1, ddof=1))
+    if variance.min() > LEAST_VARIANCE_IN_R:
+        return task
+    unit = np.where(variance > LEAST_VARIANCE_IN_R, 1.0, np.sqrt(variance))[:, None]
+    return replace(
+        task, everyone=task.everyone / unit, known=task.known / unit, wanted=task.wanted / unit
+    )
+
+
+def _draw_multinomial(task: Task, sample: _Sample) -> Floats:
+    counts = class_counts(sample.codes, task.variable.classes, sample.weights)
+    classes = sample.classes[counts.any(axis=0)[sample.classes]]
+    xt, wanted = sample.xt, task.wanted
+    if len(classes) == 1:
+        return _draw_class(task, np.ones((1, wanted.shape[1])), classes)
+    likelihood = Multinomial(xt.T, counts[:, classes])
+    found = minimize_bfgs(likelihood.nnet_loss, np.zeros(likelihood.size), reltol=1e-8, abstol=1e-4)
+    probabilities = class_probabilities(found.parameters, wanted.T).T
+    return _draw_class(task, probabilities[:-1].cumsum(axis=0), classes)
+
+
+def _draw_class(task: Task, cumulative: Floats, classes: Codes) -> Floats:
+    passed = task.stream.runif(cumulative.shape[1]) > cumulative
+    return classes[passed.sum(axis=0)].astype(np.float64)
+
+
+def _augmented(task: Task) -> _Sample:
+    """For each predictor and class, two rows at the means with that predictor half an SD off.
+
+    Together they weigh as much as one row for each coefficient. R adds none where there is no
+    predictor, or only one row without an observed value.
+    """
+    variable, x = task.variable, task.everyone[1:]
+    codes, ones = task.y.astype(np.int64), np.ones(len(task.y))
+    classes = np.arange(max(variable.classes, 2))
+    if len(x) == 0 or len(task.current) - len(codes) == 1:
+        return _Sample(task.known, codes, ones, classes)
+
+    present = np.array([code for code in classes if (task.current == code).any()])
+    if variable.kind in ("factor", "text"):
+        # R rebuilds an unordered factor from its labels here, which sorts them.
+        classes = variable.collated[np.isin(variable.collated, present)]
+    mean, sd = x.mean(axis=1), x.std(axis=1, ddof=1)
+    if np.isnan(mean).any():
+        mean, sd = np.nanmean(x, axis=1), np.nanstd(x, axis=1, ddof=1)
+    high = np.minimum(mean + 0.5 * sd, np.fmax.reduce(x, axis=1))
+    low = np.maximum(mean - 0.5 * sd, np.fmin.reduce(x, axis=1))
+    width = len(x)
+    rows = np.empty((width + 1, width, len(present), 2))
+    rows[0], rows[1:] = 1.0, mean[:, None, None, None]
+    rows[np.arange(1, width + 1), np.arange(width)] = np.column_stack([high, low])[:, None, :]
+    added = rows[0].size
+    return _Sample(
+        np.concatenate([task.known, rows.reshape(width + 1, added)], axis=1),
+        np.concatenate([codes, np.tile(present.repeat(2), width)]),
+        np.concatenate([ones, np.full(added, (width + 1) / added)]),
+        classes,
+    )
