@@ -19,6 +19,8 @@ from pyimpl.triangulation.instruments import WEAK_BELOW
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_TWINS = {"CF": "IV", "POA-CF": "POA-IV"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Triangulation(Inferential):
@@ -52,11 +54,19 @@ class Triangulation(Inferential):
     def heterogeneity(
         self, methods: Sequence[str] | None = None, *, as_published: bool | None = None
     ) -> Heterogeneity:
-        """Q for some or all of the estimates, with their covariance in the joint bootstrap.
+        """Q for any of the estimates, with their covariance in the joint bootstrap.
+
+        By default Q compares assumptions, so it leaves out a control function whose IV estimate
+        is present. Those two share their assumptions and nearly all their noise: between them,
+        Q detects the least difference of functional form.
 
         ``as_published`` chooses equation 9, and by default follows the analysis.
         """
         published = self.as_published if as_published is None else as_published
+        if methods is None and not published:
+            present = self.estimates.names
+            distinct = [name for name in present if _TWINS.get(name) not in present]
+            methods = distinct if len(distinct) > 1 else present
         names = chosen_terms(self.estimates, methods)
         draws = self._bootstrap().draws(names)
         draws = draws[np.isfinite(draws).all(axis=1)]

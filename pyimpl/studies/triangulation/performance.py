@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -90,7 +90,7 @@ def simulate_scenario(
     def run(effect: float, source: RStream) -> Replicates:
         name = f"section {section} scenario {scenario} effect {effect:g}"
         return monte_carlo(
-            partial(estimate_all, list(recipes.values())),
+            partial(estimate_all, dict(recipes)),
             replicates,
             draw=partial(draw_patients, find_scenario(section, scenario), effect),
             seed=source,
@@ -106,7 +106,7 @@ def simulate_scenario(
     return with_effect, run(0.0, stream)
 
 
-def estimate_all(recipes: Sequence[Recipe], patients: Patients) -> dict[str, Any]:
+def estimate_all(recipes: Mapping[str, Recipe], patients: Patients) -> dict[str, Any]:
     """Each method's estimate and model-based standard error; one can fail alone."""
     stages = Stages(patients.cohort())
 
@@ -114,7 +114,7 @@ def estimate_all(recipes: Sequence[Recipe], patients: Patients) -> dict[str, Any
         effect = stages.effect(one)
         return effect.estimate, effect.model_std_error
 
-    return {one.method: partial(estimate, one) for one in recipes}
+    return {name: partial(estimate, one) for name, one in recipes.items()}
 
 
 def authors_mse_spread(estimates: Floats) -> Floats:
