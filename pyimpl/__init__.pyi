@@ -14,6 +14,8 @@ from .missing.imputed import Imputed as Imputed
 from .missing.mice import mice as mice
 from .missing.pool import Pooled as Pooled
 from .missing.pool import pool as pool
+from .models.cox.fit import CoxFit as CoxFit
+from .models.cox.fit import basehaz as basehaz
 from .models.cox.model import coxph as coxph
 from .models.fits import GlmFit as GlmFit
 from .models.fits import LmFit as LmFit
