@@ -21,6 +21,8 @@ from .models.fits import GlmFit as GlmFit
 from .models.fits import LmFit as LmFit
 from .models.glm import glm as glm
 from .models.glm import lm as lm
+from .models.multinom import MultinomFit as MultinomFit
+from .models.multinom import multinom as multinom
 from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .plots.forest import forest_plot as forest_plot
