@@ -27,6 +27,7 @@ from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .msm.cohort import Cohort as Cohort
 from .msm.cohort import as_cohort as as_cohort
+from .msm.optimal import optimal_weights as optimal_weights
 from .msm.records import build_cohort as build_cohort
 from .plots.forest import forest_plot as forest_plot
 from .propensity.balance import effective_sample_size as effective_sample_size
