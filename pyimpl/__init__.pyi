@@ -27,6 +27,8 @@ from .models.robust import vcov_cl as vcov_cl
 from .models.robust import vcov_hc as vcov_hc
 from .msm.cohort import Cohort as Cohort
 from .msm.cohort import as_cohort as as_cohort
+from .msm.model import MsmFit as MsmFit
+from .msm.model import msm_coxph as msm_coxph
 from .msm.optimal import optimal_weights as optimal_weights
 from .msm.records import build_cohort as build_cohort
 from .msm.weights import PointProcessWeights as PointProcessWeights
