@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyimpl.estimates import Floats
 from pyimpl.models.newton import Expansion, Maximum, maximize
 
-# nnet's logistic unit is exactly 0 or 1 beyond this, and charges a fixed loss for being wrong there.
+# Beyond this nnet's logistic unit is exactly 0 or 1, and being wrong costs a fixed loss.
 _SATURATION = 15.0
 _LOG_IMPOSSIBLE = float(np.log(1e-80))
 _RANK_TOLERANCE = 1e-7

@@ -1,0 +1,1 @@
+"""The Cox proportional hazards model."""
