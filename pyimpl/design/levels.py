@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pyimpl.errors import DataError
 
@@ -74,14 +75,20 @@ def as_factor(values: Any, *, drop: bool = True) -> pd.Categorical:
         factor = values if isinstance(values, pd.Categorical) else values.array
         used = np.bincount(factor.codes.astype(np.intp) + 1, minlength=len(factor.categories) + 1)
         return factor.remove_unused_categories() if drop and not used[1:].all() else factor
-    codes, distinct = pd.factorize(values if hasattr(values, "dtype") else pd.Series(values))
-    found = distinct.tolist()
-    is_text = [isinstance(value, str) for value in found]
-    if any(is_text) and not all(is_text):
-        example = f"{found[is_text.index(True)]!r} and {found[is_text.index(False)]!r}"
-        raise DataError(f"a column mixes text with other values, such as {example}")
-    keys = list(map(collation_key, found)) if any(is_text) else found
-    order = sorted(range(len(found)), key=keys.__getitem__)
+    codes, categories = coded(values if hasattr(values, "dtype") else pd.Series(values))
+    return pd.Categorical.from_codes(codes, categories, validate=False)
+
+
+def coded(values: Any) -> tuple[NDArray[np.intp], list[Any]]:
+    """Each element's position among the distinct values in R's order (-1 if missing), and those."""
+    try:
+        codes, distinct = pd.factorize(values)
+        found = distinct.tolist()
+        keys = [collation_key(value) if isinstance(value, str) else value for value in found]
+        order = sorted(range(len(found)), key=keys.__getitem__)
+    except TypeError:
+        kinds = " and ".join(sorted({type(value).__name__ for value in values}))
+        raise DataError(f"a column of {kinds} cannot be sorted into levels") from None
     ranks = np.full(len(found) + 1, -1)
     ranks[order] = np.arange(len(found))
-    return pd.Categorical.from_codes(ranks[codes], [found[at] for at in order], validate=False)
+    return ranks[codes], [found[at] for at in order]

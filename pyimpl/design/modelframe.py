@@ -1,0 +1,147 @@
+"""R's model frame: a formula's variables evaluated on the data, and the rows that are complete."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyimpl.design import checks, frames
+from pyimpl.design.elementwise import parsed_number
+from pyimpl.design.evaluate import PREDEFINED, read_column
+from pyimpl.design.syntax import Node
+from pyimpl.design.values import (
+    Factor,
+    Matrix,
+    Value,
+    factor_of,
+    from_column,
+    is_logical,
+    is_missing,
+    kind_of,
+    labelled,
+    logical,
+)
+from pyimpl.errors import DataError, DataWarning
+
+Mask = NDArray[np.bool_]
+
+# From pandas 3 on, a shallow copy is safe from later edits of the original.
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
+
+class Columns(dict[str, Value]):
+    """The data's columns as R vectors, each converted when first read."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+
+    def __missing__(self, name: str) -> Value:
+        self[name] = read_column(self.frame, name)
+        return self[name]
+
+    def is_data(self, name: str) -> bool:
+        return name not in PREDEFINED or name in self.frame.columns
+
+
+def snapshot(data: Any, name: str = "data") -> pd.DataFrame:
+    """The data with text for column names, unaffected by whatever the caller does to it later."""
+    frame = frames.as_frame(data, name)
+    if frame.columns.inferred_type != "string":
+        frame = frames.as_frame(frame.set_axis([str(each) for each in frame.columns], axis=1), name)
+    return frame.copy(deep=not _COPY_ON_WRITE)
+
+
+def is_clean(value: Value) -> bool:
+    """A quick sufficient test that nothing is missing or infinite."""
+    if isinstance(value, Factor):
+        return bool(value.codes.min(initial=0) >= 0)
+    array = value.values if isinstance(value, Matrix) else value
+    return bool(array.dtype == np.bool_ or -np.inf < np.add.reduce(array, axis=None) < np.inf)
+
+
+def complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64] | None:
+    """The positions to keep, given what each variable misses; None for all of them."""
+    gaps = {label: gap for label, gap in gaps.items() if gap.any()}
+    if not gaps or na_action == "pass":
+        return None
+    rows = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
+    if na_action == "fail" or not len(rows):
+        counts = ", ".join(f"{label} has {gap.sum()}" for label, gap in gaps.items())
+        problem = "are not allowed" if na_action == "fail" else "leave no complete row"
+        raise DataError(f"missing values {problem}: {counts}")
+    return rows
+
+
+def warn_if_undefined(node: Node, gap: Mask, columns: Columns) -> None:
+    """Rows lost to ``log(-1)`` or an unlisted level are easy to overlook, unlike missing data."""
+    for name in node.symbols:
+        gap = gap & ~is_missing(columns[name])
+    if gap.any():
+        message = f"{node.text} is undefined in {gap.sum()} rows, which count as missing"
+        warnings.warn(message, DataWarning, stacklevel=4)
+
+
+def refuse_infinite(label: str, value: Value) -> None:
+    array = value.values if isinstance(value, Matrix) else value
+    if not isinstance(array, Factor) and np.isinf(array).any():
+        raise DataError(f"{label} has {np.isinf(array).sum()} infinite values")
+
+
+def as_predictor(label: str, value: Value, *, contrasts: bool) -> Value:
+    """Logicals and text become factors, and levels without rows go."""
+    if is_logical(value):
+        return factor_of(value)
+    if not isinstance(value, Factor):
+        return value
+    factor = value.compact()
+    if contrasts and len(factor.levels) < 2:
+        raise DataError(f"{label} needs at least two levels; the rows used have {factor.levels}")
+    refuse_numbers_as_text(label, factor)
+    return factor
+
+
+def refuse_numbers_as_text(label: str, factor: Factor) -> None:
+    """R would give each number its own coefficient, which is hardly ever what was meant."""
+    if not factor.is_text or len(factor.levels) < 3:
+        return
+    spelt = [level for level in factor.levels if not np.isnan(parsed_number(level))]
+    if len(spelt) == len(factor.levels) or len(spelt) > max(10, len(factor.levels) / 2):
+        raise DataError(
+            f"{label} holds numbers as text, such as {spelt[0]!r}; "
+            f"convert it, or write as.numeric({label}) or factor({label})"
+        )
+
+
+def like_column(values: Any, fitted: Value, name: str) -> Value:
+    """New values for a column, as the kind of vector that the fit saw."""
+    if isinstance(fitted, Factor):
+        factor = labelled(values).after(fitted.levels)
+        return replace(factor, ordered=fitted.ordered, is_text=fitted.is_text)
+    is_categorical = isinstance(values, pd.Categorical)
+    value = from_column(np.asarray(values) if is_categorical else values, name)
+    if isinstance(value, Factor):
+        raise DataError(f"{name} was fitted as {kind_of(fitted)}, but is now {kind_of(value)}")
+    if not is_logical(fitted):
+        return value.astype(np.float64, copy=False)
+    if not ((value == 0) | (value == 1) | np.isnan(value)).all():
+        raise DataError(f"{name} was fitted as logicals, but now holds other numbers")
+    return logical(value == 1, np.isnan(value))
+
+
+def like_variable(label: str, value: Value, fitted: Value) -> Value:
+    """A variable on new data, coded with the levels of the fit."""
+    if not isinstance(fitted, Factor):
+        if isinstance(value, Factor):
+            raise DataError(f"{label} was fitted as numbers, but is now {kind_of(value)}")
+        return value
+    factor = factor_of(value).after(fitted.levels)
+    if new := factor.levels[len(fitted.levels) :]:
+        hint = checks.suggestion(new[0], fitted.levels)
+        raise DataError(f"{label} has the new level {new[0]!r}, which the fit never saw{hint}")
+    return factor
