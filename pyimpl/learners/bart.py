@@ -42,6 +42,7 @@ class _Posterior:
     centre: float
     scale: float
     probit: bool
+    bounds: tuple[float, float]
 
     def __call__(self, x: Floats) -> Floats:
         mean = np.zeros(len(x))
@@ -51,9 +52,9 @@ class _Posterior:
             labels, total = _aligned((1, bins.shape[1]), np.uint8), _aligned(bins.shape[1:], "f4")
             for draw in self.draws:
                 evaluate(draw, bins, labels, total)
-                values = total[: len(part)]
-                part += special.ndtr(values, dtype=np.float64) if self.probit else values
-        return self.centre + self.scale * mean / len(self.draws)
+                values = self.centre + self.scale * total[: len(part)].astype(np.float64)
+                part += special.ndtr(values) if self.probit else values
+        return np.clip(mean / len(self.draws), *self.bounds)
 
 
 def fit_bart(
@@ -74,8 +75,8 @@ def fit_bart(
 ) -> Fitted:
     """The posterior mean. An outcome of zeros and ones gets the probit model, whatever the family.
 
-    R picks the model so too, but picks the scale of its predictions by the family, so that they
-    are not means of the outcome when the two disagree. ``like_r`` does the same.
+    Any other gets the normal model. Under the binomial family R then passes its means through the
+    normal distribution function, so that an outcome of all zeros gives 0.5; so does ``like_r``.
     """
     training.require_weight("BART")
     if not training.weights.all():
@@ -127,12 +128,9 @@ def fit_bart(
             squares = prior_squares + w @ np.square(residuals, dtype=np.float64)
             variance = float(squares / gamma(state, (sigdf + n) / 2, 2.0))
 
-    as_probability = probit
-    if like_r and probit != training.is_binomial:
-        if not probit:
-            raise FitError("R's BART gives no usable probabilities for this outcome")
-        as_probability = False
-    return Fitted.at(new_x, _Posterior(columns, cuts, draws, centre, scale, as_probability))
+    through_normal = probit or (like_r and training.is_binomial)
+    bounds = (0.0, 1.0) if training.is_binomial else (-math.inf, math.inf)
+    return Fitted.at(new_x, _Posterior(columns, cuts, draws, centre, scale, through_normal, bounds))
 
 
 def _start(bins: Bytes, weights: Floats, ntree: int, base: float, power: float) -> Chain:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pyimpl.errors import FitError, LimitError
 from pyimpl.estimates import Floats
 from pyimpl.learners.forest_classes import Ballot, grow_voting_trees
-from pyimpl.learners.forest_means import grow_averaging_trees
+from pyimpl.learners.forest_means import Grove, grow_averaging_trees
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
-from pyimpl.learners.orderings import ROW_BITS, STACK_SIZE, ranked, singleton_sort
+from pyimpl.learners.orderings import STACK_SIZE, ranked, singleton_sort
 from pyimpl.learners.trees import NODE, Nodes, add_predictions
 from pyimpl.rng.stream import RStream
 
@@ -59,13 +59,30 @@ def fit_forest(
         tried = min(mtry or math.isqrt(p), p)
         return _classify(training, new_x, stream, ntree, tried, nodesize or 1)
     tried = min(mtry or max(p // 3, 1), p)
-    xt, centre = by_column(training.x), _extended_mean(training.y)
-    ranks, y = ranked(xt) >> ROW_BITS, training.y - centre
+    return Fitted.at(new_x, _regress(training, stream, ntree, tried, nodesize or 5))
+
+
+def _regress(training: Training, stream: RStream, ntree: int, mtry: int, nodesize: int) -> _Forest:
+    n, p = training.x.shape
+    centre, idle = _extended_mean(training.y), stream.state.copy()
+    grove = Grove(
+        ranks=np.empty((p, n), np.uint32),
+        levels=np.empty((p, n)),
+        y=training.y - centre,
+        members=np.empty(n, np.uint32),
+        keys=np.empty(n, np.uint64),
+        pending=np.empty(STACK_SIZE, np.int64),
+        tally=np.zeros((n, 2)),
+        present=np.zeros(n // 64 + 1, np.uint64),
+    )
+    for j, values in enumerate(training.x.T):
+        levels, grove.ranks[j] = np.unique(values, return_inverse=True)
+        grove.levels[j, : len(levels)] = levels
 
     def grow(nodes: Nodes, starts: NDArray[np.int64]) -> None:
-        grow_averaging_trees(stream.state, xt, ranks, y, tried, nodesize or 5, nodes, starts)
+        grow_averaging_trees(stream.state, idle, grove, mtry, nodesize, nodes, starts)
 
-    return Fitted.at(new_x, _Forest(_in_batches(grow, n, ntree), ntree, centre))
+    return _Forest(_in_batches(grow, n, ntree), ntree, centre)
 
 
 def _classify(
@@ -89,11 +106,7 @@ def _classify(
             raise FitError("31 bootstrap samples in a row held only one outcome class")
 
     forest = _Forest(_in_batches(grow, n, ntree), ntree)
-    return Fitted((lead[n:] + ntree) / (2 * ntree), forest, _tally_draws)
-
-
-def _tally_draws(shares: Floats) -> int:
-    return len(shares) + int(np.count_nonzero(shares >= 0.5))
+    return Fitted((lead[n:] + ntree) / (2 * ntree), forest)
 
 
 def _in_batches(

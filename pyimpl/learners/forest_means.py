@@ -1,115 +1,175 @@
-"""Trees of a regression forest (Breiman, 2001), drawing what R's randomForest draws."""
+"""Trees of a regression forest (Breiman, 2001), drawing what R's randomForest draws.
+
+R sorts a node's rows for every column that it tries, and draws a uniform whenever a cut equals or
+beats the best so far. Here rows are tallied by rank instead. Only where two cuts are so close that
+rounding decides between them are the rows sorted and summed in R's order.
+"""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
-from pyimpl.learners.orderings import (
-    ROW_BITS,
-    STACK_SIZE,
-    Keys,
-    Rows,
-    rank_of,
-    row_of,
-    singleton_sort,
-)
+from pyimpl.learners.orderings import ONE, ROW_BITS, Keys, Rows, rank_of, row_of, singleton_sort
 from pyimpl.learners.trees import Nodes
 from pyimpl.rng.twister import Words, fill_uniform, skip, uniform
 
 Integers = NDArray[np.int64]
+# Times (rows * largest |y|)², this exceeds the rounding error in the fall of a sum of squares.
+_ROUNDING = 1e-14
+
+
+class Grove(NamedTuple):
+    """The data of a forest, as ``levels[column, ranks[column, row]]``, and room to work in.
+
+    ``members`` holds the bootstrap sample, node by node. ``tally`` and ``present`` rest at zero.
+    """
+
+    ranks: Rows
+    levels: Floats
+    y: Floats
+    members: Rows
+    keys: Keys
+    pending: Integers
+    tally: Floats
+    present: Keys
 
 
 @kernel(allocates=False)
-def _running_mean(y: Floats, members: Rows, start: int, stop: int) -> float:
-    mean = 0.0
-    for seen in range(stop - start):
-        mean = (seen * mean + y[members[np.uint64(start + seen)]]) / (seen + 1)
-    return mean
-
-
-@kernel(allocates=False)
-def _gather(ranks: Keys, column: int, members: Rows, start: int, size: int, keys: Keys) -> bool:
-    """Key a node's rows by a column and by their place in the tree; say whether it varies."""
-    differences = np.uint64(0)
+def _sort(grove: Grove, column: int, start: int, size: int) -> None:
+    """Key a node's rows by rank and by place in the tree, and sort them as R does."""
     for i in range(size):
         place = np.uint64(start + i)
-        keys[i] = ranks[np.uint64(column), members[place]] << ROW_BITS | place
-        differences |= keys[i] ^ keys[0]
-    return bool(rank_of(differences) != 0)
+        grove.keys[i] = np.uint64(grove.ranks[column, grove.members[place]]) << ROW_BITS | place
+    singleton_sort(grove.keys, size, grove.pending)
 
 
 @kernel(allocates=False)
-def _best_cut(
-    state: Words, keys: Keys, size: int, y: Floats, members: Rows, total: float
-) -> tuple[float, int]:
-    """The largest fall in the sum of squares along sorted keys, and the last key on its left."""
-    best, best_at, ties, owed = 0.0, -1, 1, 0
-    left, right, whole = 0.0, total, total * total / size
+def _exact_cut(
+    state: Words, grove: Grove, column: int, start: int, size: int
+) -> tuple[float, float]:
+    """The largest fall in the sum of squares, and its threshold: NaN if no cut was chosen."""
+    y, members, keys, mean = grove.y, grove.members, grove.keys, 0.0
+    for seen in range(size):
+        mean = (seen * mean + y[members[start + seen]]) / (seen + 1)
+    _sort(grove, column, start, size)
+    best, threshold, ties, left, right = 0.0, np.nan, 1, 0.0, size * mean
+    whole = right * right / size
     for i in range(size - 1):
         value = y[members[row_of(keys[i])]]
         left, right = left + value, right - value
-        if rank_of(keys[i]) == rank_of(keys[i + 1]):
-            continue
+        below, above = rank_of(keys[i]), rank_of(keys[i + 1])
         fall = left * left / (i + 1) + right * right / (size - i - 1) - whole
-        if fall == best:
-            skip(state, owed)
-            ties, owed = ties + 1, 0
-            best_at = i if uniform(state) < 1.0 / ties else best_at
-            continue
-        better = fall > best
-        best, owed = max(best, fall), owed + better
-        ties, best_at = (2, i) if better else (ties, best_at)
-    skip(state, owed)
-    return best, best_at
+        if below != above and fall >= best:
+            ties = 2 if fall > best else ties + 1
+            if uniform(state) < 1.0 / ties or fall > best:
+                best = fall
+                threshold = (grove.levels[column, below] + grove.levels[column, above]) / 2
+    return best, threshold
+
+
+@kernel(allocates=False)
+def _cut(
+    state: Words, grove: Grove, column: int, start: int, size: int, mean: float, slack: float
+) -> tuple[float, float]:
+    """As ``_exact_cut``, but the fall is good only to within ``slack``; -1 for a constant."""
+    tally, present, j = grove.tally, grove.present, np.uint64(column)
+    lowest, highest = np.uint32(len(tally)), np.uint32(0)
+    for i in range(start, start + size):
+        rank = grove.ranks[j, grove.members[np.uint64(i)]]
+        lowest, highest = min(lowest, rank), max(highest, rank)
+    if lowest == highest:
+        return -1.0, np.nan
+    if highest - lowest > 1024 * size:
+        return _exact_cut(state, grove, column, start, size)
+    for i in range(start, start + size):
+        row = grove.members[np.uint64(i)]
+        rank = grove.ranks[j, row]
+        tally[rank, 0] += 1.0
+        tally[rank, 1] += grove.y[row] - mean
+        present[np.uint32(rank >> 6)] |= ONE << np.uint64(rank & 63)
+
+    best, rows, excess, fall, nearest, records = 0.0, 0.0, 0.0, -np.inf, np.inf, 0
+    previous = below = above = np.uint64(0)
+    for word in range(np.int64(lowest >> 6), np.int64(highest >> 6) + 1):
+        bits, present[word] = present[word], 0
+        while bits:
+            level = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))
+            bits &= bits - ONE
+            better, nearest = fall > best, min(nearest, abs(fall - best))
+            best, records = max(best, fall), records + better
+            below, above = (previous, level) if better else (below, above)
+            rows, excess, previous = rows + tally[level, 0], excess + tally[level, 1], level
+            tally[level, 0] = tally[level, 1] = 0.0
+            fall = excess * excess * size / (rows * (size - rows))
+    if nearest <= slack:
+        return _exact_cut(state, grove, column, start, size)
+    skip(state, records)
+    return best, (grove.levels[j, below] + grove.levels[j, above]) / 2
+
+
+@kernel(allocates=False)
+def _divide(grove: Grove, column: int, threshold: float, start: int, size: int, spare: Rows) -> int:
+    """Move the rows above a threshold to the end, and count the others."""
+    members, j = grove.members, np.uint64(column)
+    left, right = np.uint64(start), np.uint64(0)
+    for i in range(start, start + size):
+        members[left] = spare[right] = row = members[np.uint64(i)]
+        side = np.uint64(grove.levels[j, grove.ranks[j, row]] > threshold)
+        left, right = left + (ONE - side), right + side
+    for i in range(np.int64(right)):
+        members[left + np.uint64(i)] = spare[i]
+    return size - int(np.int64(right))
 
 
 @kernel
 def grow_averaging_trees(
     state: Words,
-    xt: Floats,
-    ranks: Keys,
-    y: Floats,
+    idle: Words,
+    grove: Grove,
     mtry: int,
     node_size: int,
     nodes: Nodes,
     starts: Integers,
 ) -> None:
-    """Grow ``len(starts) - 1`` trees into ``nodes``."""
-    p, n = xt.shape
-    draws, keys, pending = np.empty(n), np.empty(n, np.uint64), np.empty(STACK_SIZE, np.int64)
-    sample, members, spare = np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty(n, np.uint32)
+    """Grow ``len(starts) - 1`` trees into ``nodes``. ``idle`` takes draws that R does not make."""
+    (p, n), members = grove.ranks.shape, grove.members
+    draws, spare = np.empty(n), np.empty(n, np.uint32)
     spans, columns = np.empty((2 * n, 2), np.int64), np.empty(p, np.int64)
     starts[0] = 0
     for t in range(len(starts) - 1):
         fill_uniform(state, draws)
         for i in range(n):
-            sample[i] = members[i] = np.uint32(draws[i] * n)
+            members[i] = np.uint32(draws[i] * n)
         tree = nodes[starts[t] :]
         spans[0, 0], spans[0, 1], count, node = 0, n, 1, -1
         while node + 1 < count:
             node += 1
-            start, stop = spans[node, 0], spans[node, 1]
-            size, mean = stop - start, _running_mean(y, members, start, stop)
+            start, size, total, largest = spans[node, 0], spans[node, 1], 0.0, 0.0
+            for i in range(start, start + size):
+                value = grove.y[members[np.uint64(i)]]
+                total, largest = total + value, max(largest, abs(value))
+            mean, slack = total / size, _ROUNDING * (size * largest) ** 2
             tree[node]["value"], tree[node]["column"], tree[node]["child"] = mean, 0, 0
             if node > 0 and size <= node_size:
                 continue
             for j in range(p):
                 columns[j] = j
             # A column with no gainful cut inherits the threshold of the one before, and can win.
-            best, column, threshold, latest, ties, tried = 0.0, -1, 0.0, 0.0, 1, 0
+            best, column, threshold, latest, ties, tried = 0.0, -1, 0.0, 0.0, 1, columns[0]
             for remaining in range(p, p - mtry, -1):
                 pick = int(uniform(state) * remaining)
                 tried, columns[pick] = columns[pick], columns[remaining - 1]
-                if not _gather(ranks, tried, members, start, size, keys):
-                    continue
-                singleton_sort(keys, size, pending)
-                fall, at = _best_cut(state, keys, size, y, members, size * mean)
-                if at >= 0:
-                    below, above = members[row_of(keys[at])], members[row_of(keys[at + 1])]
-                    latest = (xt[tried, below] + xt[tried, above]) / 2.0
+                fall, found = _cut(state, grove, tried, start, size, mean, slack)
+                latest = latest if np.isnan(found) else found
+                if min(fall, best) > 0 and abs(fall - best) <= slack:
+                    fall = _exact_cut(idle, grove, tried, start, size)[0]
+                    best = _exact_cut(idle, grove, column, start, size)[0]
                 if fall >= best:
                     ties = 2 if fall > best else ties + 1
                     if uniform(state) < 1.0 / ties or fall > best:
@@ -117,26 +177,19 @@ def grow_averaging_trees(
             if column < 0:
                 continue
 
-            left = right = 0
-            for i in range(start, stop):
-                row = members[np.uint64(i)]
-                members[np.uint64(start + left)] = spare[np.uint64(right)] = row
-                goes_right = xt[np.uint64(column), row] > threshold
-                left, right = left + (not goes_right), right + goes_right
-            for i in range(right):
-                members[np.uint64(start + left + i)] = spare[i]
+            left = _divide(grove, column, threshold, start, size, spare)
             if left == 0:
                 # R fills an empty left child with a stray row: the bootstrap draw whose number
                 # is the place of the least value in the last column tried.
-                _gather(ranks, tried, members, start, size, keys)
-                singleton_sort(keys, size, pending)
-                members[start] = sample[row_of(keys[0])]
+                members[start] = spare[0]
+                _sort(grove, tried, start, size)
+                members[start] = np.uint32(draws[row_of(grove.keys[0])] * n)
                 for i in range(size - 1):
                     members[start + 1 + i] = spare[i]
-            middle = start + min(max(left, 1), size - 1)
+            left = min(max(left, 1), size - 1)
             tree[node]["value"], tree[node]["column"] = threshold, column
             tree[node]["child"] = count
-            spans[count, 0], spans[count, 1] = start, middle
-            spans[count + 1, 0], spans[count + 1, 1] = middle, stop
+            spans[count, 0], spans[count, 1] = start, left
+            spans[count + 1, 0], spans[count + 1, 1] = start + left, size - left
             count += 2
         starts[t + 1] = starts[t] + count

@@ -64,19 +64,11 @@ class Fitted:
     """Predicted means for the rows asked about, and the model that predicts for other rows."""
 
     predictions: Floats
-    model: Model
-    uniforms_used: Callable[[Floats], int] | None = None
+    predict: Model
 
     @classmethod
-    def at(cls, new_x: Floats, model: Model) -> Fitted:
-        return cls(model(new_x), model)
-
-    def predict(self, x: Floats, stream: RStream | None = None) -> Floats:
-        """Means for other rows. They are never random, but R's ``predict`` may move the stream."""
-        predictions = self.model(x)
-        if stream is not None and self.uniforms_used is not None:
-            stream.skip(self.uniforms_used(predictions))
-        return predictions
+    def at(cls, new_x: Floats, predict: Model) -> Fitted:
+        return cls(predict(new_x), predict)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,9 @@ _SHORTEST_PATH, _NEARLY_ALL, _HARDLY_ANY = 5, 0.999, 1e-5
 
 @kernel
 def _shrunk(pull: float, curvature: float, penalty: float, alpha: float) -> float:
-    excess = max(abs(pull) - alpha * penalty, 0.0)
+    # A copy of a column in the model sits on the edge, where rounding alone would let it in.
+    excess = abs(pull) - alpha * penalty
+    excess = excess if excess > 1e-11 * alpha * penalty else 0.0
     return math.copysign(excess, pull) / (curvature + (1 - alpha) * penalty)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -93,11 +93,13 @@ def learner(name: str, **options: Any) -> Learner:
     return Learner(label, fit, entry.draws, getattr(module, "draws_alone", None))
 
 
-def as_learner(value: Any) -> Learner:
+def as_learner(value: Any, *, like_r: bool = False) -> Learner:
     """A learner from R's name for it or from a scikit-learn estimator; or the learner itself."""
     if isinstance(value, Learner):
         return value
     if isinstance(value, str):
+        if like_r and value in _ENTRIES and "like_r" in _ENTRIES[value].options:
+            return replace(learner(value, like_r=True), name=value)
         return learner(value)
     if isinstance(value, type) or not all(hasattr(value, name) for name in ("fit", "get_params")):
         raise ArgumentError(

@@ -28,7 +28,7 @@ class LearnerFit(Displayed):
 
     def predict(self, newdata: Any) -> Floats:
         """Predicted means for other rows."""
-        return self.model(new_matrix(self.features, newdata, "newdata"))
+        return self.model(self.features.new_matrix(newdata, "newdata"))
 
     def _heading(self) -> str:
         return f"{self.name}: predictions for {len(self.predictions):,} rows"
@@ -46,23 +46,25 @@ def fit_learner(
     family: Family = "gaussian",
     obsweights: Any = None,
     seed: Seed = None,
+    like_r: bool = False,
 ) -> LearnerFit:
     """Estimate E[y | x] by one learner, as R's ``SL.rpart(Y, X, newX, family, obsWeights)``.
 
     Args:
-        learner: A name such as ``"SL.rpart"``, a result of ``learner``, or a scikit-learn estimator.
+        learner: A name such as ``"SL.rpart"``, a result of ``learner``, or a scikit-learn model.
         y, x: The outcome, and the covariates as a frame or matrix. Factors become indicators.
         newx: The rows to predict for; by default ``x``.
+        like_r: Give R's answer even where it is wrong: for rpart and BART, in rare cases.
 
     >>> x = np.arange(40.0)
     >>> fit_learner("SL.rpart", 5.0 * (x > 12), x, newx=[3.0, 30.0]).predictions
     array([0., 5.])
     """
-    chosen = as_learner(learner)
+    chosen = as_learner(learner, like_r=checks.flag(like_r, "like_r"))
     training, features = as_training(y, x, family, obsweights)
-    new_x = training.x if newx is None else new_matrix(features, newx, "newx")
+    new_x = training.x if newx is None else features.new_matrix(newx, "newx")
     fitted = chosen.fit(training, new_x, as_stream(seed))
-    return LearnerFit(chosen.name, frozen(fitted.predictions), fitted.model, features)
+    return LearnerFit(chosen.name, frozen(fitted.predictions), fitted.predict, features)
 
 
 def as_training(y: Any, x: Any, family: Family, obsweights: Any) -> tuple[Training, Features]:
@@ -77,13 +79,3 @@ def as_training(y: Any, x: Any, family: Family, obsweights: Any) -> tuple[Traini
     if obsweights is not None:
         weights = frames.weights(obsweights, "obsweights")
     return Training(features.matrix(frame), outcome, weights, family), features
-
-
-def new_matrix(features: Features, data: Any, name: str) -> Floats:
-    """A frame's columns are found by name, and an array's by position."""
-    frame = covariate_frame(data, name)
-    if isinstance(data, np.ndarray | list | tuple):
-        if frame.shape[1] != len(features.columns):
-            raise DataError(f"{name} has {frame.shape[1]} columns; x had {len(features.columns)}")
-        frame = frame.set_axis(features.columns, axis="columns")
-    return features.matrix(frame)

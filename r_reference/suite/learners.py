@@ -14,8 +14,8 @@ import pyimpl as pi
 from pyimpl import datasets
 from r_reference import Benchmark, Case, Close, Condition, Exact, MonteCarlo, Pair
 from r_reference.pairs import Values
+from r_reference.strategies import SCALINGS, WEIGHTINGS, cohort, seeds
 from r_reference.suite.common import tool
-from r_reference.suite.strategies import SCALINGS, WEIGHTINGS, cohort, seeds
 
 Options = Mapping[str, Any]
 FAMILIES = ("binomial", "gaussian")
@@ -50,15 +50,19 @@ def _simulated(
     *,
     columns: int = len(_COVARIATES),
     extra: str = "none",
+    coarse: bool = False,
     **awkward: Any,
 ) -> Values:
-    """``extra`` adds the constant column that tmle passes, or a copy of another column."""
+    """``extra`` adds the constant column that tmle passes, or a copy of another column.
+
+    ``coarse`` rounds a continuous outcome to whole numbers, so that many cuts tie.
+    """
     data = cohort(seed, n + _NEW_ROWS, **awkward)
     x = data[list(_COVARIATES[:columns])].astype(float)
     y = data["y"] if family == "binomial" else data["score"] + np.abs(data["z"]) * data["treat"]
     if extra != "none":
         x.insert(0, "extra", 1.0 if extra == "constant" else 2 * x["treat"])
-    inputs = _inputs(name, y, x, family, options, data["w"])
+    inputs = _inputs(name, y.round() if coarse else y, x, family, options, data["w"])
     if extra != "none":
         inputs["newx"] = inputs["newx"].assign(extra=0.0)
     return inputs | {"seed": seed}
@@ -69,6 +73,7 @@ def _strategy(
     options: st.SearchStrategy[Options] | None = None,
     rows: tuple[int, int] = (50, 130),
     weightings: Sequence[str] = (*WEIGHTINGS, "zeros"),
+    extras: Sequence[str] = ("none", "constant", "copy"),
 ) -> st.SearchStrategy[Values]:
     return st.builds(
         _simulated,
@@ -78,7 +83,8 @@ def _strategy(
         st.sampled_from(FAMILIES),
         st.just({}) if options is None else options,
         columns=st.integers(2, len(_COVARIATES)),
-        extra=st.sampled_from(["none", "constant", "copy"]),
+        extra=st.sampled_from(extras),
+        coarse=st.booleans(),
         scaling=st.sampled_from(list(SCALINGS)),
         ties=st.booleans(),
         weighting=st.sampled_from(weightings),
@@ -122,6 +128,26 @@ def _light_weights() -> Case:
     return Case("weights-sum-to-one", {**inputs, "weights": inputs["weights"] / 100})
 
 
+def _diverging() -> Case:
+    return Case(
+        "diverging", _simulated("SL.glm.interaction", 46, 50, "binomial", {}, weighting="skewed")
+    )
+
+
+def _knife_edge() -> Case:
+    awkward: Options = {"columns": 2, "scaling": "year", "ties": True, "weighting": "zeros"}
+    return Case("knife-edge", _simulated("SL.gam", 4908187, 50, "gaussian", {}, **awkward))
+
+
+def _copied_column() -> Case:
+    return Case("copied-column", _simulated("SL.glmnet", 53, 50, "gaussian", {}, extra="copy"))
+
+
+def _few_values() -> Case:
+    """Nodes of one value have no gainful cut, which is where R's forest takes in stray rows."""
+    return Case("few-values", _simulated(*_FOREST, 6, 150, "gaussian", {"ntree": 200}, coarse=True))
+
+
 def _fit(
     name: str, y: Any, x: Any, newx: Any, family: Any, weights: Any, seed: Any, options: Options
 ) -> Any:
@@ -153,21 +179,20 @@ def _run_chains(seed: int, chains: int, **inputs: Any) -> Values:
 
 
 def _timed(name: str, family: str, n: int, **options: Any) -> Values:
-    data = cohort(1, n + _NEW_ROWS + n // 4)
-    x = data[list(_COVARIATES)].astype(float)
-    inputs = _inputs(
-        name,
-        data["y" if family == "binomial" else "score"][: n + _NEW_ROWS],
-        x[: n + _NEW_ROWS],
-        family,
-        options,
-    )
-    return inputs | {"newx": x[n + _NEW_ROWS :].reset_index(drop=True)}
+    """n rows to train on, and a quarter as many to predict for."""
+    inputs = _simulated(name, 1, n, family, options)
+    return {**inputs, "newx": _simulated(name, 2, n // 4, family, options)["x"]}
 
 
 def _benchmarks(names: Sequence[str], large: int, **options: Any) -> list[Benchmark]:
     return [
-        Benchmark(partial(_timed, name, family, **options), (800, large), label=f"{name} {family}")
+        Benchmark(
+            partial(_timed, name, family, **options),
+            (800, large),
+            label=f"{name} {family}",
+            python=partial(_run, None),
+            r=tool("run_learner", "learners.R"),
+        )
         for name in names
         for family in FAMILIES
     ]
@@ -177,10 +202,15 @@ def _near(digits: float, reason: str) -> Close:
     return Close(digits, reason=reason, scale=lambda r: r["spread"])
 
 
+def _unsteady(beyond: float) -> dict[str, Callable[[Values, Values], bool]]:
+    return {"unsteady-in-r": lambda _, r: bool(r["wobble"] > beyond * r["spread"])}
+
+
 _CONDITIONS = {
     "advice": Condition(
         r="non-integer #successes|rank-deficient|fitted probabilities numerically|did not converge"
-        "|five or fewer unique|dangerous ground|grouped=FALSE enforced|Convergence for",
+        "|five or fewer unique|dangerous ground|grouped=FALSE enforced|Convergence for"
+        "|ignored for test data",
         one_sided="a learner is judged by its cross-validated risk, so the port's never warn",
     ),
 }
@@ -205,10 +235,10 @@ def _pair(
         {**tolerances, **_STREAM},
         packages=["SuperLearner", package],
         conditions=_CONDITIONS,
-        context=["spread"],
+        context=["spread", "wobble"] if r == "run_nudged" else ["spread"],
         recorded_examples=4,
-        r_call=f"{names[-1]}(y, x, newx, binomial(), obsWeights = w)",
-        python_call=f'pi.fit_learner("{names[-1]}", y, x, newx=newx, family="binomial", obsweights=w)',
+        r_call=f"{names[-1]}(y, x, x, binomial(), obsWeights = w)",
+        python_call=f'pi.fit_learner("{names[-1]}", y, x, family="binomial", obsweights=w)',
         **details,
     )
 
@@ -233,9 +263,17 @@ def _chain_error(r: Values) -> Any:
 
 def _bart_cases() -> list[Case]:
     mislabelled = {**_simulated(_BART[0], 4, 80, "binomial", _SHORT_CHAINS), "family": "gaussian"}
+    eventless = {**mislabelled, "y": 0 * mislabelled["y"], "family": "binomial"}
     cases = [*_cases(_BART, {}), Case("binary-as-gaussian", mislabelled)]
-    few = {"chains": 8}
-    return [Case(case.id, {**case.inputs, **few}) for case in cases]
+    cases.append(Case("no-events", {**eventless, "options": {**_SHORT_CHAINS, "sigest": 0.1}}))
+    return [Case(case.id, {**case.inputs, **_CHAINS}) for case in cases]
+
+
+def _chain_benchmarks() -> list[Benchmark]:
+    def inputs(family: str, n: int) -> Values:
+        return {**_timed(_BART[0], family, n, ndpost=100), "chains": 6}
+
+    return [Benchmark(partial(inputs, family), (200, 2_000), label=family) for family in FAMILIES]
 
 
 PAIRS = [
@@ -244,7 +282,9 @@ PAIRS = [
         _GLM,
         {"predictions": _ROUNDING},
         "stats",
-        cases=partial(_cases, _GLM, {}, _proportions("SL.glm")),
+        r="run_nudged",
+        situations=_unsteady(1e-9),
+        cases=partial(_cases, _GLM, {}, _proportions("SL.glm"), _diverging),
         strategy=_strategy(_GLM),
         benchmarks=_benchmarks(_GLM[1:], 50_000),
     ),
@@ -262,7 +302,11 @@ PAIRS = [
         _GAM,
         {"predictions": _near(1e-5, "the search for each penalty amplifies rounding in a trace")},
         "gam",
-        cases=partial(_cases, _GAM, {}, _varied("four-df", *_GAM, "gaussian", deg_gam=4)),
+        r="run_nudged",
+        situations=_unsteady(1e-6),
+        cases=partial(
+            _cases, _GAM, {}, _varied("four-df", *_GAM, "gaussian", deg_gam=4), _knife_edge
+        ),
         strategy=_strategy(_GAM, _optional(deg_gam=[3.0], cts_num=[6, 200])),
         benchmarks=_benchmarks(_GAM, 20_000),
     ),
@@ -290,7 +334,7 @@ PAIRS = [
         "randomForest",
         r="run_forest",
         outputs=_later,
-        cases=partial(_cases, _FOREST, {}),
+        cases=partial(_cases, _FOREST, {}, _few_values),
         strategy=_strategy(
             _FOREST,
             _optional(mtry=[1, 2], nodesize=[1, 3, 10]).map(lambda chosen: {"ntree": 25, **chosen}),
@@ -305,9 +349,13 @@ PAIRS = [
         "glmnet",
         r="run_lasso",
         outputs=_lasso_parts,
-        cases=partial(_cases, _LASSO, {}, _varied("net", *_LASSO, "binomial", alpha=0.5)),
+        cases=partial(
+            _cases, _LASSO, {}, _varied("net", *_LASSO, "binomial", alpha=0.5), _copied_column
+        ),
         strategy=_strategy(
-            _LASSO, _optional(alpha=[0.0, 0.3], nfolds=[4, 25], nlambda=[20], usemin=[False])
+            _LASSO,
+            _optional(alpha=[0.0, 0.3], nfolds=[4, 25], nlambda=[20], usemin=[False]),
+            extras=("none", "constant"),
         ),
         benchmarks=_benchmarks(_LASSO, 20_000),
     ),
@@ -326,8 +374,10 @@ PAIRS = [
         ),
         recorded_examples=4,
         packages=["tmle", "dbarts"],
+        conditions=_CONDITIONS,
+        benchmarks=_chain_benchmarks(),
         context=["between", "chains"],
-        r_call="tmle.SL.dbarts2(y, x, newx, binomial(), obsWeights = w)",
-        python_call='pi.fit_learner("tmle.SL.dbarts2", y, x, newx=newx, family="binomial")',
+        r_call="tmle.SL.dbarts2(y, x, x, binomial(), obsWeights = w)",
+        python_call='pi.fit_learner("tmle.SL.dbarts2", y, x, family="binomial", obsweights=w)',
     ),
 ]

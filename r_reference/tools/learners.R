@@ -19,6 +19,16 @@ run_learner <- function(name, y, x, newx, family, weights, seed, options) {
   list(predictions = as.numeric(result$pred), next_uniform = runif(1), spread = sd(y))
 }
 
+# Adds how far R's own predictions move when the weights change in their last bits.
+run_nudged <- function(name, y, x, newx, family, weights, seed, options) {
+  result <- run_learner(name, y, x, newx, family, weights, seed, options)
+  nudged <- function(bits) {
+    call_wrapper(name, y, x, newx, family, weights * (1 + bits * 2^-52), options)$pred
+  }
+  result$wobble <- max(abs(sapply(c(1, 3, 5, 7, 11), nudged) - result$predictions))
+  result
+}
+
 run_forest <- function(name, y, x, newx, family, weights, seed, options) {
   set.seed(seed)
   result <- call_wrapper(name, y, x, newx, family, weights, options)
