@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks, frames
-from pyimpl.errors import ArgumentError, DataError, UnsupportedError
+from pyimpl.errors import ArgumentError, UnsupportedError
 from pyimpl.estimates import Displayed, Floats, frozen
-from pyimpl.learners.interface import Family, Training
-from pyimpl.learners.super_learner_features import Features, covariate_frame
+from pyimpl.learners.interface import Family
+from pyimpl.learners.single import as_training
+from pyimpl.learners.super_learner_features import Features
 from pyimpl.learners.super_learner_folds import (
     Folds,
     checked_folds,
@@ -136,26 +137,17 @@ def super_learner(
     ('SL.glm_All', array([61.]))
     """
     checks.no_others("super_learner", others)
-    checks.choice(family, "family", ("gaussian", "binomial"), r_only=("poisson",))
     checks.choice(method, "method", METHODS, r_only=_R_ONLY_METHODS)
+    like_r = checks.flag(like_r, "like_r")
     library = as_library(sl_library, "sl_library")
-    frame = covariate_frame(x, "x")
-    frames.aligned(y=y, x=x, id=id, obsweights=obsweights)
-    features = Features.of(frame)
-    outcome = frames.numeric(y, "y")
+    training, features = as_training(y, x, family, obsweights)
+    frames.aligned(y=y, x=x, id=id)
     if method == "method.NNloglik":
-        frames.binary(outcome, "y, under method.NNloglik,")
-    if family == "binomial" and not 0 <= outcome.min() <= outcome.max() <= 1:
-        raise DataError("y must lie between 0 and 1 under family='binomial'")
-    weights = (
-        np.ones(len(frame)) if obsweights is None else frames.weights(obsweights, "obsweights")
-    )
-    training = Training(features.matrix(frame), outcome, weights, family)
+        frames.binary(training.y, "y, under method.NNloglik,")
     new_x = training.x if newx is None else features.new_matrix(newx, "newx")
 
     stream = as_stream(seed)
-    folds = _folds(outcome, id, stream, cvcontrol or {})
-    like_r = checks.flag(like_r, "like_r")
+    folds = _folds(training.y, id, stream, cvcontrol or {})
     fit = stack(library, training, new_x, folds, stream, method=METHODS[method], like_r=like_r)
     return SuperLearner(tuple(frozen(fold, np.int64) for fold in folds), fit, features)
 

@@ -25,15 +25,12 @@ class LibraryFit:
     fits: Mapping[int, tuple[Mask | slice, Fitted]]
     failures: Mapping[int, str]
 
-    def predict(self, x: Floats, wanted: Mask, stream: RStream | None = None) -> Floats:
-        """One column for each candidate; NaN for one that failed or is not wanted.
-
-        A stream is moved on as R's ``predict`` would, which asks every candidate.
-        """
+    def predict(self, x: Floats, wanted: Mask) -> Floats:
+        """One column for each candidate; NaN for one that failed or is not wanted."""
         predictions = np.full((len(x), self.predictions.shape[1]), np.nan)
         for place, (columns, fitted) in self.fits.items():
-            if wanted[place] or (stream is not None and fitted.uniforms_used):
-                predictions[:, place] = fitted.predict(x[:, columns], stream)
+            if wanted[place]:
+                predictions[:, place] = fitted.predict(x[:, columns])
         return predictions
 
 
@@ -112,8 +109,8 @@ class Stack:
             return np.zeros(len(predictions))
         return self.method.combine(predictions[:, used], self.weights[used])
 
-    def predict(self, x: Floats, stream: RStream | None = None) -> Floats:
-        return self.combine(self.fit.predict(x, self.weights > 0, stream))
+    def predict(self, x: Floats) -> Floats:
+        return self.combine(self.fit.predict(x, self.weights > 0))
 
 
 def stack(

@@ -177,11 +177,12 @@ class Regression:
                 means[:, fold] = refitted[1:]
         elif self.name == "Y" or not any(self.settings):
             means = fit.combine(fit.fit.predictions).reshape(-1, len(x))[-len(fixed) :]
+        elif like_r and fit.fit.failures:
+            raise FitError(
+                f"R cannot predict {self.name} once a learner has failed on all the rows"
+            )
         else:
-            means = np.array([fit.predict(block, stream) for block in fixed])
-            # R predicts missingness at both values of Z, even where Z is only a placeholder.
-            for block in fixed if sample.z is None else ():
-                fit.fit.predict(block, np.zeros(len(fit.names), dtype=bool), stream)
+            means = fit.predict(_flat(fixed)).reshape(-1, len(x))
         kind = f"{'discrete ' * model.discrete}Super Learner"
         return NuisanceFit(
             f"cross-validated {kind}" if outer else kind,

@@ -93,7 +93,7 @@ class TmleResult(Inferential):
         if self.replicates is None:
             raise ArgumentError("there is no bootstrap; call tmle with b above 1")
         tail = (self.alpha_sig if level is None else 1 - checks.probability(level, "level")) / 2
-        limits = np.quantile(self.replicates, [tail, 1 - tail], axis=0)
+        limits = np.nanquantile(self.replicates, [tail, 1 - tail], axis=0)
         low, high = map(self.estimates.reported, limits)
         table = self.tidy()[["term", "estimate"]]
         return table.assign(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from pyimpl.design.frames import Integers
+from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
 from pyimpl.learners.super_learner_library import Mask
 from pyimpl.models import irls
@@ -63,7 +64,9 @@ def populations(
 
 
 def _recalibrated(p: Floats, rows: Integers | slice, y: Floats, weights: Floats | None) -> Floats:
-    """Shift the logits until the mean probability on ``rows`` is that of y."""
+    """Shift the logits until the mean probability on ``rows`` is that of y. R has no weights."""
+    if weights is None and np.isin(p[rows], (0, 1)).any():
+        raise FitError("R cannot recalibrate a probability of 0 or 1 for ATT and ATC")
     logits = special.logit(np.clip(p, _EPSILON, 1 - _EPSILON))
     fit = irls.fit_arrays(np.ones((1, len(y))), y, weights=weights, offset=logits[rows])
     return special.expit(logits + fit.coefficients[0])
@@ -91,6 +94,8 @@ class OneStep:
         g1 = np.clip(g1, self.floor, 1 - _EPSILON)
         state = np.array([q[0], q[1], g1, np.maximum(1 - g1, self.floor)])
         y, weights = self.outcome.y[rows], sample.weights[rows]
+        if np.isnan(seen).any() or not weights @ a:
+            return SubgroupEffect(np.nan, np.full(len(rows), np.nan), False)
         weights = weights / (weights @ a)
         observed = sample.delta[rows] / np.where(a == 1, seen[1], seen[0])
 
@@ -101,8 +106,11 @@ class OneStep:
 
         effect = float(weights @ ((q[1] - q[0]) * g1))
         step = STEP if curve(state, effect).sum() > 0 else -STEP
+        # The clever covariate already divides by the chance of being observed. R divides the loss
+        # by it too, and so stops where the influence curve's mean is not zero.
+        counted = observed if self.like_r else sample.delta[rows]
         state, effect, converged = walk(
-            state, y, a, observed, weights, np.array(seen[0]), np.exp(-step / seen[1]),
+            state, y, a, counted, weights, np.array(seen[0]), np.exp(-step / seen[1]),
             step, effect, self.floor, *self.outcome.limits,
         )  # fmt: skip
         scale = -self.outcome.width if flip else self.outcome.width
@@ -117,8 +125,9 @@ class OneStep:
         nearly_complete = sample.delta[population.rows].mean() > _NEARLY_COMPLETE
         for arm in (0, 1):
             if self.like_r and nearly_complete:
-                # R indexes all rows by the arms of the kept ones, recycled.
-                seen[arm] = sample.delta[np.resize(a == arm, len(sample))].mean()
+                # R indexes all rows by the arms of the kept ones: recycled, or past the end.
+                share = sample.delta[np.resize(a == arm, len(sample))].mean()
+                seen[arm] = np.nan if (a[len(sample) :] == arm).any() else share
             elif self.like_r:
                 # R calibrates each arm's probabilities to the outcomes of both arms.
                 seen[arm] = _recalibrated(seen[arm], slice(None), delta, None)

@@ -35,14 +35,14 @@ def _tilt(
 
 @kernel
 def _loss(
-    state: Floats, y: Floats, a: Floats, observed: Floats, weights: Floats, terms: Floats
+    state: Floats, y: Floats, a: Floats, counted: Floats, weights: Floats, terms: Floats
 ) -> float:
     """Minus the joint log-likelihood of the outcome and the treatment."""
     q0, q1, g1, g0 = state[Q0], state[Q1], state[G1], state[G0]
     for i in range(len(y)):
         q = a[i] * q1[i] + (1 - a[i]) * q0[i]
         g = a[i] * g1[i] + (1 - a[i]) * g0[i]
-        terms[i] = observed[i] * (y[i] * log(q) + (1 - y[i]) * log(1 - q)) + log(g)
+        terms[i] = counted[i] * (y[i] * log(q) + (1 - y[i]) * log(1 - q)) + log(g)
     total = 0.0
     for i in range(len(y)):
         total -= weights[i] * terms[i]
@@ -51,7 +51,7 @@ def _loss(
 
 @kernel
 def walk(
-    state: Floats, y: Floats, a: Floats, observed: Floats, weights: Floats, seen0: Floats,
+    state: Floats, y: Floats, a: Floats, counted: Floats, weights: Floats, seen0: Floats,
     factor1: Floats, step: float, effect: float, floor: float, low: float, high: float,
 ) -> tuple[Floats, float, bool]:  # fmt: skip
     """The last state before the loss stops falling, its effect, and whether the loss turned.
@@ -59,12 +59,12 @@ def walk(
     The weights are scaled so that those of the treated sum to 1. ``state`` is overwritten.
     """
     tilted, terms = np.empty(state.shape), np.empty(len(y))
-    loss = _loss(state, y, a, observed, weights, terms)
+    loss = _loss(state, y, a, counted, weights, terms)
     # As in R, g's covariate is centred at the effect of one step earlier.
     earlier = effect
     for taken in range(1, MOST_STEPS + 1):
         _tilt(state, seen0, factor1, step, earlier, floor, low, high, tilted)
-        last, loss = loss, _loss(tilted, y, a, observed, weights, terms)
+        last, loss = loss, _loss(tilted, y, a, counted, weights, terms)
         if not loss < last or taken == MOST_STEPS:
             break
         state, tilted = tilted, state

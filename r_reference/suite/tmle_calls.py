@@ -1,0 +1,155 @@
+"""The port's side of the TMLE and Super Learner pairs, and the data that they share.
+
+A case gives a frame, the names of its ``covariates``, the ``columns`` that fill arguments such as
+``y`` and ``id``, the other ``options``, and a seed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import pyimpl as pi
+from r_reference.pairs import Case, Values
+from r_reference.strategies import cohort
+
+THREE = ["SL.glm", "SL.step", "SL.glm.interaction"]
+SEVEN = [*THREE, "SL.step.interaction", "SL.gam", "SL.randomForest", "SL.rpart"]
+
+_QUICK_LEARNERS: dict[str, tuple[str, dict[str, int]]] = {
+    "SL.smallForest": ("SL.randomForest", {"ntree": 15}),
+    "SL.shortBart": ("tmle.SL.dbarts2", {"ntree": 30, "ndpost": 150, "nskip": 50}),
+}
+
+
+def study(seed: int, n: int, *, unobserved: float = 0.0, **awkward: Any) -> pd.DataFrame:
+    """A cohort with ``seen``, which depends on treatment and z, and an intermediate ``m``."""
+    data = cohort(seed, n, **awkward)
+    random = np.random.RandomState(seed ^ 1)
+    risk = unobserved * (0.6 + 0.6 * data["treat"] + 0.3 * (data["z"] > 0))
+    data["seen"] = (random.uniform(size=n) >= risk) * 1.0
+    data["m"] = (random.uniform(size=n) < 0.4 + 0.2 * data["treat"]) * 1.0
+    data.loc[data["seen"] == 0, ["y", "score", "count"]] = np.nan
+    return data
+
+
+def inputs(
+    data: Any, covariates: Sequence[str], columns: Mapping[str, Any], seed: int = 1, **options: Any
+) -> dict[str, Any]:
+    """A case's inputs, with only the columns that it uses."""
+    if isinstance(data, pd.DataFrame):
+        used = dict.fromkeys([*covariates, *np.hstack(list(columns.values())).tolist()])
+        data = data[list(used)]
+    given = {"covariates": list(covariates), "columns": dict(columns), "options": options}
+    return {"data": data, **given, "seed": seed}
+
+
+def case(name: str, *arguments: Any, **options: Any) -> Case:
+    return Case(name, inputs(*arguments, **options))
+
+
+def libraries(library: Sequence[str]) -> dict[str, Any]:
+    """One library for all three models."""
+    return {f"{model}_sl_library": list(library) for model in ("q", "g", "g_delta")}
+
+
+def _listed(values: Any) -> list[Any]:
+    return np.atleast_1d(values).tolist()
+
+
+def _entry(text: str) -> tuple[Any, ...]:
+    name, *screens = text.split()
+    if name not in _QUICK_LEARNERS:
+        return name, *screens
+    wrapper, settings = _QUICK_LEARNERS[name]
+    return pi.learner(wrapper, **settings), *screens
+
+
+def _arguments(data: pd.DataFrame, columns: Values, options: Values) -> dict[str, Any]:
+    arguments = {key: data[_listed(name)].squeeze("columns") for key, name in columns.items()}
+    for key, value in options.items():
+        is_library = key.endswith("library")
+        arguments[key] = [_entry(text) for text in _listed(value)] if is_library else value
+    return arguments
+
+
+def _tmle(
+    data: pd.DataFrame, covariates: Any, columns: Values, options: Values, seed: Any, like_r: bool
+) -> Any:
+    arguments = {"a": None} | _arguments(data, columns, options)
+    return pi.tmle(w=data[_listed(covariates)], **arguments, seed=seed, like_r=like_r)
+
+
+def _by_term(fit: Any, values: Any) -> dict[str, Any]:
+    return dict(zip(fit.estimates.names, values, strict=True))
+
+
+def _estimates(fit: Any) -> dict[str, Any]:
+    return {
+        "estimate": _by_term(fit, fit.estimates.estimate),
+        "variance": _by_term(fit, fit.estimates.covariance.diagonal()),
+    }
+
+
+def tmle_estimates(like_r: bool = False, **given: Any) -> Values:
+    """The call as a user makes it, down to the table."""
+    fit = _tmle(**given, like_r=like_r)
+    fit.tidy()
+    return _estimates(fit)
+
+
+def tmle_in_full(seed: int, **given: Any) -> Values:
+    stream = pi.RStream(int(seed))
+    fit = _tmle(**given, seed=stream, like_r=True)
+    limits = ["conf_low", "conf_high"]
+    found = {
+        "limits": _by_term(fit, fit.tidy()[limits].to_numpy()),
+        "qinit": fit.qinit.predictions[:4],
+        "qstar": fit.qstar[:4],
+        "g": fit.g.predictions[:4],
+        "g_delta": fit.g_delta.predictions[:4],
+        "retained": " ".join(fit.w_retained),
+        "next_uniform": stream.runif(1)[0],
+    }
+    if "b" in given["options"]:
+        table = fit.bootstrap()
+        found["bootstrap_error"] = _by_term(fit, table["std_error"])
+        found["bootstrap_limits"] = _by_term(fit, table[limits].to_numpy())
+    return _estimates(fit) | found
+
+
+def tmle_direct(seed: int, **given: Any) -> Values:
+    stream = pi.RStream(int(seed))
+    fit = _tmle(**given, seed=stream, like_r=True)
+    return _estimates(fit) | {"next_uniform": stream.runif(1)[0]}
+
+
+def tmle_over_seeds(seeds: Any, **given: Any) -> Values:
+    runs = [_tmle(**given, seed=int(seed), like_r=True).estimates for seed in seeds]
+    names = [*runs[0].names, *(f"SE of {name}" for name in runs[0].names)]
+    means = np.mean([[*run.estimate, *run.std_error] for run in runs], axis=0)
+    return {"mean": pd.Series(means, names)}
+
+
+def ensemble(
+    data: pd.DataFrame,
+    covariates: Any,
+    columns: Values,
+    options: Values,
+    seed: int,
+    like_r: bool = False,
+) -> Values:
+    x, stream = data[_listed(covariates)], pi.RStream(int(seed))
+    arguments = _arguments(data, columns, options)
+    fit = pi.super_learner(x=x, newx=x[:6], **arguments, seed=stream, like_r=like_r)
+    return {
+        "coef": fit.coef.to_numpy(),
+        "cv_risk": fit.cv_risk.to_numpy(),
+        "predictions": fit.sl_predict,
+        "library_predict": fit.library_predict.to_numpy(),
+        "first_fold": fit.valid_rows[0],
+        "next_uniform": stream.runif(1)[0],
+    }
