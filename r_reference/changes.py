@@ -28,7 +28,7 @@ def version_changes(old: Run, new: Run) -> dict[str, tuple[str, str]]:
 
 def changes(old: Run, new: Run) -> list[Change]:
     before, after = ({check.name: check for check in run.checks} for run in (old, new))
-    found = []
+    found: list[Change] = []
     for name in before | after:
         if name in before and name in after:
             found += _within(before[name], after[name])

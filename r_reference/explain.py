@@ -140,7 +140,9 @@ def _row_count(value: Any) -> int:
     """Rows are counted where they are positions; a named vector's elements are not rows."""
     if isinstance(value, pd.Series | pd.DataFrame):
         return len(value) if isinstance(value, pd.DataFrame) or _is_numbered(value) else 0
-    return len(value) if isinstance(value, list | np.ndarray) and getattr(value, "ndim", 1) else 0
+    return (
+        len(value) if isinstance(value, list | np.ndarray) and getattr(value, "shape", True) else 0
+    )
 
 
 def _is_numbered(value: pd.Series | pd.DataFrame) -> bool:

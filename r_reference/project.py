@@ -9,7 +9,7 @@ from pathlib import Path
 from r_reference.errors import UsageError
 from r_reference.files import reading, write_atomically
 
-_EXAMPLE = '''"""Parity with R. Record with `pytest --parity=record`; plain `pytest` replays without R."""
+_EXAMPLE = '''"""Parity with R. `pytest --parity=record` records; `pytest` replays."""
 
 import numpy as np
 from hypothesis import strategies as st
@@ -52,7 +52,8 @@ def settings() -> Settings:
                 for key, names in table.items():
                     if key not in {"suites", "r-packages"} or not isinstance(names, list):
                         raise ValueError(
-                            f"[tool.rparity] takes the lists suites and r-packages; got {key} = {names!r}"
+                            "[tool.rparity] takes the lists suites and r-packages; "
+                            f"got {key} = {names!r}"
                         )
                 return Settings(
                     folder, (*table.get("suites", ()),), (*table.get("r-packages", ()),)

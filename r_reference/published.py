@@ -59,7 +59,8 @@ def _split(text: str) -> tuple[str, list[list[str]]]:
     for line in lines:
         if len(line) != len(lines[0]):
             raise ValueError(
-                f"the line {separator.join(line)!r} has {len(line)} cells, and the header {len(lines[0])}"
+                f"the line {separator.join(line)!r} has {len(line)} cells, "
+                f"and the header {len(lines[0])}"
             )
     filled = [at for at in range(len(lines[0])) if any(line[at] for line in lines)]
     return separator, [[line[at] for at in filled] for line in lines]

@@ -61,7 +61,8 @@ def r_versions(session: RSession, pair: Pair) -> dict[str, str]:
     versions = session.versions(pair.packages)
     if lacking := [package for package in pair.packages if package not in versions]:
         raise MissingPackageError(
-            f"R lacks the package {', '.join(lacking)}; list it under r-packages in [tool.rparity] and run `rparity setup`, or see `rparity doctor`"
+            f"R lacks the package {', '.join(lacking)}; `rparity doctor` shows how to get it, "
+            "once it is listed under r-packages in [tool.rparity]"
         )
     return versions
 

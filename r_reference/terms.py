@@ -14,7 +14,7 @@ _CONTRASTS = {".Linear": ".L", ".Quadratic": ".Q", ".Cubic": ".C", "True": "TRUE
 
 
 def r_name(term: str, *, from_zero: bool = False) -> str:
-    """One column's name in R. ``from_zero`` says that a spline's columns count from 0, as patsy's do.
+    """One column's name in R. With ``from_zero``, a spline's columns count from 0, as in patsy.
 
     >>> [r_name(term) for term in ["Intercept", "C(cyl)[T.6]:np.log(wt)", "I(age ** 2)"]]
     ['(Intercept)', 'factor(cyl)6:log(wt)', 'I(age^2)']

@@ -46,7 +46,8 @@ def _as_fit(value: Any) -> dict[str, Any] | None:
     """Coefficients and standard errors of pyimpl's, statsmodels' and lifelines' fits."""
     if isinstance(value, pd.DataFrame | pd.Series | type | ModuleType):
         return None
-    if hasattr(estimates := getattr(value, "estimates", None), "std_error"):
+    estimates: Any = getattr(value, "estimates", None)
+    if hasattr(estimates, "std_error"):
         parts = {"coefficients": estimates.estimate, "std_error": estimates.std_error}
         return {name: pd.Series(part, index=estimates.names) for name, part in parts.items()}
     for estimate, std_error in ("params", "bse"), ("params_", "standard_errors_"):
