@@ -23,8 +23,12 @@ from pyimpl.triangulation.stages import Effect, Stage
 
 def sandwich(effects: Sequence[Effect], n: int, clusters: Rows | None) -> Floats:
     """The joint covariance of effects on the same n patients, with HC1's correction."""
-    by_patient = [np.bincount(_patients(effect, n), _influence(effect), n) for effect in effects]
-    return _corrected(np.array(by_patient), clusters)
+    by_patient = np.empty((len(effects), n))
+    for row, effect in zip(by_patient, effects, strict=True):
+        patients = _patients(effect, n)
+        correction = _correction(patients if clusters is None else clusters[patients])
+        row[:] = np.sqrt(correction) * np.bincount(patients, _influence(effect), n)
+    return outer_sum(by_patient, clusters)
 
 
 def with_pairs(covariance: Floats, effects: Sequence[Effect], clusters: Rows | None) -> Floats:
@@ -50,7 +54,8 @@ def with_pairs(covariance: Floats, effects: Sequence[Effect], clusters: Rows | N
 
 def clustered_variance(influence: Floats, codes: Rows | None) -> float:
     """The sum of squared cluster totals, times G/(G − 1)."""
-    return float(_corrected(influence[None], codes)[0, 0])
+    correction = _correction(np.arange(len(influence)) if codes is None else codes)
+    return correction * outer_sum(influence[None], codes).item()
 
 
 def coefficient_influence(stage: Stage) -> Floats:
@@ -60,9 +65,9 @@ def coefficient_influence(stage: Stage) -> Floats:
     return _inflation(stage) * score * (_solve(stage, curvature, last) @ stage.xt)
 
 
-def _corrected(influences: Floats, codes: Rows | None) -> Floats:
-    groups = influences.shape[1] if codes is None else np.count_nonzero(np.bincount(codes))
-    return outer_sum(influences, codes) * (groups / (groups - 1) if groups > 1 else np.nan)
+def _correction(codes: Rows) -> float:
+    groups = np.count_nonzero(np.bincount(codes))
+    return float(groups / (groups - 1)) if groups > 1 else np.nan
 
 
 def _patients(effect: Effect, n: int) -> Rows:
@@ -97,7 +102,7 @@ def _influence(effect: Effect) -> Floats:
 
 
 def _inflation(stage: Stage) -> float:
-    """HC1's allowance for the fitted coefficients; ``_corrected`` supplies the rest of it."""
+    """HC1's allowance for the fitted coefficients; ``_correction`` supplies the rest of it."""
     return np.sqrt((len(stage.y) - 1) / (len(stage.y) - stage.fit.rank))
 
 

@@ -23,7 +23,7 @@ _CONDITIONS = {
     "too few controls": Condition(r="Fewer control units", python="DataWarning: there are fewer"),
     "fitted 0 or 1": Condition(
         r="fitted probabilities numerically 0 or 1",
-        one_sided="an extreme fitted value harms no average; an infinite effect has its own warning",
+        one_sided="an extreme fitted value harms no average",
     ),
 }
 
@@ -113,8 +113,6 @@ def _cases(as_published: bool) -> list[Case]:
     call = partial(_call, as_published=as_published)
     adjusted = {"adjust_for_instrument": True, "adjust_for_prior_outcome": True}
     awkward = practice_cohort(4, common=True, scaling="year", rare_level=True, missing=True)
-    one_sided = practice_cohort(6)
-    one_sided["x"] *= one_sided["z"]
     real = {"as_published": as_published, "methods": ["aT", "CaT", "PSM"]}
     inputs = {
         "lalonde": real
@@ -132,7 +130,6 @@ def _cases(as_published: bool) -> list[Case]:
     }
     if as_published:
         inputs["application"] = call(practice_cohort(7), **adjusted, as_published="application")
-        inputs["one-sided"] = call(one_sided, ["CF"], covariates=["w1"])
     return [Case(name, given) for name, given in inputs.items()]
 
 

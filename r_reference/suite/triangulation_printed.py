@@ -32,7 +32,7 @@ def _from_rounded(
     printed: str,
     tolerance: Printed,
 ) -> Computed:
-    """A monotone formula of rounded inputs, and how far rounding can move it towards ``printed``."""
+    """A monotone formula of rounded inputs, and how far rounding moves it towards ``printed``."""
     value = formula(*inputs)
     corners = product(*((number - rounding, number + rounding) for number in inputs))
     reach = [formula(*corner) for corner in corners]
