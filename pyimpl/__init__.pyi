@@ -59,6 +59,8 @@ from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
 from .simulate.dag import DAG as DAG
+from .simulate.nodes import action as action
+from .simulate.nodes import node as node
 from .simulate.point_process import simulate_point_process as simulate_point_process
 from .studies.triangulation.cohorts import triangulation_cohort as triangulation_cohort
 from .targeted.comparison import TmleComparison as TmleComparison
