@@ -62,6 +62,7 @@ from .simulate.dag import DAG as DAG
 from .simulate.nodes import action as action
 from .simulate.nodes import node as node
 from .simulate.point_process import simulate_point_process as simulate_point_process
+from .simulate.sampling import sim as sim
 from .studies.triangulation.cohorts import triangulation_cohort as triangulation_cohort
 from .targeted.comparison import TmleComparison as TmleComparison
 from .targeted.comparison import compare_tmle as compare_tmle
