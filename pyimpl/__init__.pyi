@@ -63,6 +63,10 @@ from .simulate.nodes import action as action
 from .simulate.nodes import node as node
 from .simulate.point_process import simulate_point_process as simulate_point_process
 from .simulate.sampling import sim as sim
+from .simulate.targets import TargetValue as TargetValue
+from .simulate.targets import eval_target as eval_target
+from .simulate.targets import set_target_e as set_target_e
+from .simulate.targets import set_target_msm as set_target_msm
 from .studies.triangulation.cohorts import triangulation_cohort as triangulation_cohort
 from .targeted.comparison import TmleComparison as TmleComparison
 from .targeted.comparison import compare_tmle as compare_tmle
