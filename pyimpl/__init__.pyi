@@ -1,5 +1,7 @@
 from . import datasets as datasets
 from . import errors as errors
+from .design.matrix import Design as Design
+from .design.matrix import build_design as build_design
 from .estimates import Estimates as Estimates
 from .learners.library import learner as learner
 from .learners.single import LearnerFit as LearnerFit
