@@ -87,6 +87,8 @@ def triangulate(
     frame = frames.as_frame(data)
     if checks.count(replicates, "replicates", minimum=0) == 1:
         raise ArgumentError("replicates must be 0, to skip the bootstrap, or 2 or more")
+    if prior_covariates is not None and prior_outcome is None:
+        raise ArgumentError("prior_covariates needs prior_outcome=")
     cohort, rows = read_cohort(
         frame,
         {
