@@ -7,7 +7,7 @@ categorical variables".
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,18 @@ from scipy import special
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
-from pyimpl.missing.task import LEAST_VARIANCE_IN_R, Task, draw_noise
+from pyimpl.missing.task import Task, draw_noise
 from pyimpl.models.bfgs import minimize_bfgs
 from pyimpl.models.irls import fit_arrays
 from pyimpl.models.multinomial import Multinomial, class_counts, class_probabilities
 from pyimpl.models.polr import fit_proportional_odds
 
 Codes = NDArray[np.int64]
+
+# A predictor's units are awkward if its SD is this many times smaller than 1 or than its mean.
+_AWKWARD = 30.0
+# In log-likelihood. Sampling error alone is worth about 0.5 for each coefficient.
+_NEGLIGIBLE_LOSS = 0.1
 
 
 class _Sample(NamedTuple):
@@ -32,6 +37,15 @@ class _Sample(NamedTuple):
     codes: Codes
     weights: Floats
     classes: Codes
+
+
+class _Prediction(NamedTuple):
+    """Cumulative probabilities for all ``classes`` but the last, and how well the model fits."""
+
+    cumulative: Floats
+    classes: Codes
+    loss: float
+    converged: bool
 
 
 def impute_logreg(task: Task) -> Floats:
@@ -47,50 +61,47 @@ def impute_logreg(task: Task) -> Floats:
 
 def impute_polyreg(task: Task) -> Floats:
     """A draw from the probabilities of a multinomial logistic regression."""
-    task = _magnified(task)
-    return _draw_multinomial(task, _augmented(task))
+    return _draw_class(task, _multinomial)
 
 
 def impute_polr(task: Task) -> Floats:
     """A draw from a proportional-odds model, or from the multinomial one where that fails."""
-    task = _magnified(task)
+    return _draw_class(task, _proportional_odds)
+
+
+def _draw_class(task: Task, model: Callable[[_Sample, Floats], _Prediction]) -> Floats:
     sample = _augmented(task)
+    found = model(sample, task.wanted)
+    mean, sd = sample.xt.mean(axis=1), sample.xt.std(axis=1)
+    mean[0], sd[0] = 0.0, 1.0
+    is_awkward = ((sd < 1 / _AWKWARD) | (np.abs(mean) > _AWKWARD * sd)).any()
+    if (is_awkward or not found.converged) and not task.like_r:
+        # R's optimiser can stop far short in such units. Its answer stands unless it has.
+        xt, wanted = ((each - mean[:, None]) / sd[:, None] for each in (sample.xt, task.wanted))
+        standardised = model(sample._replace(xt=xt), wanted)
+        if standardised.loss < found.loss - _NEGLIGIBLE_LOSS:
+            found = standardised
+    passed = task.stream.runif(task.wanted.shape[1]) > found.cumulative
+    return found.classes[passed.sum(axis=0)].astype(np.float64)
+
+
+def _proportional_odds(sample: _Sample, wanted: Floats) -> _Prediction:
     try:
         fit = fit_proportional_odds(sample.xt, sample.codes, len(sample.classes), sample.weights)
     except FitError:
-        return _draw_multinomial(task, sample)
-    return _draw_class(task, fit.cumulative(task.wanted), sample.classes)
+        return _multinomial(sample, wanted)
+    return _Prediction(fit.cumulative(wanted), sample.classes, fit.deviance / 2, fit.converged)
 
 
-def _magnified(task: Task) -> Task:
-    """Standardise predictors in units so small that the optimiser would stop before using them.
-
-    These are the ones that R leaves out, so the others keep R's path.
-    """
-    variance = np.append(1.0, task.known[1:].var(axis=1, ddof=1))
-    if variance.min() > LEAST_VARIANCE_IN_R:
-        return task
-    unit = np.where(variance > LEAST_VARIANCE_IN_R, 1.0, np.sqrt(variance))[:, None]
-    return replace(
-        task, everyone=task.everyone / unit, known=task.known / unit, wanted=task.wanted / unit
-    )
-
-
-def _draw_multinomial(task: Task, sample: _Sample) -> Floats:
-    counts = class_counts(sample.codes, task.variable.classes, sample.weights)
+def _multinomial(sample: _Sample, wanted: Floats) -> _Prediction:
+    counts = class_counts(sample.codes, sample.classes.max() + 1, sample.weights)
     classes = sample.classes[counts.any(axis=0)[sample.classes]]
-    xt, wanted = sample.xt, task.wanted
     if len(classes) == 1:
-        return _draw_class(task, np.ones((1, wanted.shape[1])), classes)
-    likelihood = Multinomial(xt.T, counts[:, classes])
+        return _Prediction(np.ones((1, wanted.shape[1])), classes, 0.0, True)
+    likelihood = Multinomial(sample.xt.T, counts[:, classes])
     found = minimize_bfgs(likelihood.nnet_loss, np.zeros(likelihood.size), reltol=1e-8, abstol=1e-4)
-    probabilities = class_probabilities(found.parameters, wanted.T).T
-    return _draw_class(task, probabilities[:-1].cumsum(axis=0), classes)
-
-
-def _draw_class(task: Task, cumulative: Floats, classes: Codes) -> Floats:
-    passed = task.stream.runif(cumulative.shape[1]) > cumulative
-    return classes[passed.sum(axis=0)].astype(np.float64)
+    cumulative = class_probabilities(found.parameters, wanted.T).T[:-1].cumsum(axis=0)
+    return _Prediction(cumulative, classes, found.value, found.converged)
 
 
 def _augmented(task: Task) -> _Sample:

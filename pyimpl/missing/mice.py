@@ -49,7 +49,7 @@ def mice(
         visit_sequence: Column names, or roman, arabic, monotone or revmonotone.
         default_method: For numbers, two classes, more classes, and more ordered classes.
         donors: How many of the nearest rows pmm chooses from.
-        like_r: Ignore text columns, and judge variances and singularity in the data's own units.
+        like_r: Ignore text columns, and let the data's units sway the models as they do in R.
 
     >>> import pyimpl as pi
     >>> imputed = mice(pi.datasets.load("airquality"), seed=1)

@@ -18,36 +18,14 @@ METHODS = ("pmm", "norm", "logreg", "polyreg", "polr")
 MOST_CLASSES = 50
 MOST_COLUMNS = 2000
 
-_R_ONLY = [
-    "2l.bin",
-    "2l.lmer",
-    "2l.norm",
-    "2l.pan",
-    "2lonly.mean",
-    "2lonly.norm",
-    "2lonly.pmm",
-    "cart",
-    "jomoImpute",
-    "lasso.logreg",
-    "lasso.norm",
-    "lasso.select.logreg",
-    "lasso.select.norm",
-    "lda",
-    "logreg.boot",
-    "mean",
-    "midastouch",
-    "mnar.logreg",
-    "mnar.norm",
-    "mpmm",
-    "norm.boot",
-    "norm.nob",
-    "norm.predict",
-    "panImpute",
-    "quadratic",
-    "rf",
-    "ri",
-    "sample",
-]
+# fmt: off
+_R_ONLY = (
+    "2l.bin", "2l.lmer", "2l.norm", "2l.pan", "2lonly.mean", "2lonly.norm", "2lonly.pmm", "cart",
+    "jomoImpute", "lasso.logreg", "lasso.norm", "lasso.select.logreg", "lasso.select.norm", "lda",
+    "logreg.boot", "mean", "midastouch", "mnar.logreg", "mnar.norm", "mpmm", "norm.boot",
+    "norm.nob", "norm.predict", "panImpute", "quadratic", "rf", "ri", "sample",
+)
+# fmt: on
 _COLLINEAR = 0.999
 _CONSTANT_IN_R = 1000 * 2.0**-52
 

@@ -81,7 +81,8 @@ def pool(fits: Iterable[Any], *, dfcom: float | None = None, **others: Any) -> P
     The estimate is the mean, and its variance is T = W + (1 + 1/m) B, from the variances within
     and between imputations (Rubin, 1987). With L = (1 + 1/m) B / T and d = ``dfcom``, the degrees
     of freedom are given by 1/df = L^2 / (m - 1) + (d + 3) / ((1 - L) d (d + 1)) (Barnard and
-    Rubin, 1999). By default d is the first fit's residual degrees of freedom, or else infinite.
+    Rubin, 1999). By default d is the first fit's residual degrees of freedom: for a Cox model
+    its events less its terms, and for a result without any, infinite.
 
     >>> fits = [Estimates(["x"], [value], [[1.0]]) for value in (1, 2, 3)]
     >>> pool(fits).pooled[["estimate", "t", "df"]].round(3).iloc[0].tolist()
@@ -145,6 +146,8 @@ def _complete_df(result: object, estimates: Estimates, dfcom: float | None) -> F
     if dfcom is None:
         # A logistic model's own tests are z tests, but R pools it on its residual df.
         residual = getattr(result, "df_residual", math.inf)
+        if hasattr(result, "nevent"):
+            residual = max(result.nevent - len(estimates.names), 1)
         return np.where(np.isfinite(estimates.df), estimates.df, residual)
     df = math.inf if dfcom == math.inf else checks.number(dfcom, "dfcom", low=1)
     return np.full(len(estimates.names), df)

@@ -11,7 +11,7 @@ from pyimpl.estimates import Floats
 from pyimpl.missing.variables import Variable, varies
 from pyimpl.rng.stream import RStream
 
-LEAST_VARIANCE_IN_R = 1e-4
+_LEAST_VARIANCE_IN_R = 1e-4
 _LEAST_EIGENVALUE_RATIO = 1e-4
 _MOST_CORRELATION = 0.99
 
@@ -49,7 +49,7 @@ def usable_predictors(xt: Floats, y: Floats, like_r: bool) -> NDArray[np.bool_]:
     centred -= means[:, None]
     covariance = centred @ centred.T / (len(y) - 1)
     variance = covariance.diagonal()
-    spread = variance > LEAST_VARIANCE_IN_R if like_r else varies(variance, means)
+    spread = variance > _LEAST_VARIANCE_IN_R if like_r else varies(variance, means)
     sd = np.sqrt(np.where(spread, variance, 1.0))
     correlation = covariance / sd / sd[:, None]
     usable = spread[:-1] & spread[-1] & (correlation[-1, :-1] < _MOST_CORRELATION)

@@ -1,0 +1,126 @@
+as_ordered <- function(data, ordered) {
+  for (name in ordered) data[[name]] <- factor(data[[name]], levels(data[[name]]), ordered = TRUE)
+  data
+}
+
+impute <- function(data, seed, ..., ordered = NULL, method = NULL, like_r = FALSE) {
+  options <- list(...)
+  names(options) <- sub("_([a-z])", "\\U\\1", names(options), perl = TRUE)
+  data <- as_ordered(data, ordered)
+  if (is.list(method)) method <- replace(mice::make.method(data), names(method), unlist(method))
+  do.call(mice::mice, c(list(data, method = method, seed = seed, printFlag = FALSE), options))
+}
+
+# Gaps by imputations, column after column, with categories as their numbers.
+filled_gaps <- function(imputed) {
+  gaps <- is.na(imputed$data)
+  numbers <- function(i) data.matrix(mice::complete(imputed, i))[gaps]
+  matrix(as.double(sapply(seq_len(imputed$m), numbers)), ncol = imputed$m)
+}
+
+# Evaluates a call while noting whether mice meets a tie that only rounding error breaks.
+watching_ties <- function(call) {
+  tied <- FALSE
+  on_eigen <- function(found) {
+    last <- length(found$values)
+    if (found$values[last] >= 1e-4 * found$values[1]) return()
+    weights <- sort(abs(found$vectors[, last]), decreasing = TRUE)
+    tied <<- tied || weights[1] - weights[2] < 1e-8 || found$values[last - 1] < 1e-10
+  }
+  on_match <- function(frame) {
+    means <- sort(frame$yhatobs[!duplicated(frame$x[frame$ry, , drop = FALSE])])
+    close <- 1e-10 * max(abs(means))
+    perfect_fit <- frame$parm$sigma < close
+    tied <<- tied || perfect_fit || any(diff(means) < close)
+  }
+  inside <- asNamespace("mice")
+  on.exit({
+    untrace("eigen", where = baseenv())
+    untrace("mice.impute.pmm", where = inside)
+  })
+  trace("eigen", exit = bquote(.(on_eigen)(returnValue())), print = FALSE, where = baseenv())
+  trace("mice.impute.pmm", exit = bquote(.(on_match)(environment())), print = FALSE, where = inside)
+  list(value = call, tied = tied)
+}
+
+imputations <- function(...) {
+  # An optimised BLAS can give equal rows unequal predictions, which reorders tied donors.
+  options(matprod = "internal")
+  watched <- watching_ties(impute(...))
+  imputed <- watched$value
+  following <- runif(1)
+  active <- imputed$method != ""
+  filled <- filled_gaps(imputed)
+  spread <- apply(data.matrix(imputed$data), 2, sd, na.rm = TRUE)
+  spread[is.na(spread)] <- 0
+  by_variable <- function(x) matrix(x[active, , ], sum(active))
+  list(
+    imputed = filled,
+    chain_mean = by_variable(imputed$chainMean),
+    chain_var = by_variable(imputed$chainVar),
+    method = unname(imputed$method),
+    predictor_matrix = unname(imputed$predictorMatrix),
+    following = following,
+    gap_sd = array(rep(spread, imputed$nmis), dim(filled)),
+    variable_sd = matrix(spread[active], sum(active), imputed$m * imputed$iteration),
+    tied = watched$tied
+  )
+}
+
+first_completed <- function(...) {
+  imputed <- impute(...)
+  list(imputed = filled_gaps(imputed))
+}
+
+proportional_odds <- function(x, y, weights) {
+  fit <- suppressWarnings(MASS::polr(factor(y) ~ x, weights = weights))
+  list(
+    slopes = unname(coef(fit)),
+    cuts = unname(fit$zeta),
+    deviance = fit$deviance,
+    converged = fit$convergence == 0,
+    slope_scale = 1 / apply(x, 2, sd)
+  )
+}
+
+pooled_table <- function(fits, dfcom) {
+  pooled <- mice::pool(fits, dfcom = dfcom)
+  table <- summary(pooled, type = "all", conf.int = TRUE)
+  wanted <- c(
+    "estimate", "std.error", "p.value", "conf.low", "conf.high",
+    "ubar", "b", "t", "dfcom", "df", "riv", "lambda", "fmi"
+  )
+  columns <- lapply(table[wanted], setNames, as.character(table$term))
+  setNames(columns, sub(".", "_", wanted, fixed = TRUE))
+}
+
+fit_and_pool <- function(completed, formula, family, dfcom = NULL) {
+  fit <- function(data) {
+    if (family == "cox") return(survival::coxph(as.formula(formula), data))
+    glm(as.formula(formula), family, data)
+  }
+  pooled_table(lapply(completed, fit), dfcom)
+}
+
+impute_and_pool <- function(data, seed, formula, family, ...) {
+  fit_and_pool(mice::complete(impute(data, seed, ...), "all"), formula, family)
+}
+
+amputation <- function(data, seed, like_r = FALSE, ...) {
+  set.seed(seed)
+  amputed <- mice::ampute(data, ...)
+  scores <- rep(NA_real_, nrow(data))
+  for (i in seq_along(amputed$scores)) scores[amputed$cand == i] <- amputed$scores[[i]]
+  list(
+    gaps = as.vector(is.na(amputed$amp) %*% 2^(seq_along(data) - 1)),
+    pattern = amputed$cand,
+    scores = scores,
+    prop = amputed$prop,
+    following = runif(1)
+  )
+}
+
+amputed_counts <- function(data, seed, ...) {
+  set.seed(seed)
+  list(gaps = unname(colSums(is.na(mice::ampute(data, ...)$amp))))
+}
