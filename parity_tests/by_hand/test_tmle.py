@@ -50,7 +50,12 @@ def test_with_outcomes_lost_by_arm_all_three_effects_have_the_observed_rows_vari
     exact = (0.5 * 0.5 / 8 + 0.25 * 0.75 / 72) * 100 / 99
     found = table(pi.tmle(*data, **SATURATED))
     assert found.loc[["ATE", "ATT", "ATC"], "variance"].tolist() == approx([exact] * 3)
-    assert table(pi.tmle(*data, **SATURATED, like_r=True)).loc["ATT", "variance"] < exact / 2
+    assert (
+        table(pi.tmle(*data, **SATURATED, delta=~np.isnan(data[0]), like_r=True)).loc[
+            "ATT", "variance"
+        ]
+        < exact / 2
+    )
 
 
 def test_a_missing_outcome_is_not_a_zero():

@@ -40,7 +40,7 @@ def test_the_influence_curves_have_mean_zero(target_gwt):
     curves = fit(target_gwt=target_gwt, obsweights=DATA["w"]).influence()
     assert curves[["EY1", "EY0", "ATE", "RR", "OR"]].mean().abs().max() < 1e-7
     # The one-step path stops within a step of the solution.
-    assert curves[["ATT", "ATC"]].mean().abs().max() < 5e-3
+    assert curves[["ATT", "ATC"]].mean().abs().max() < 1e-3
 
 
 def test_the_covariance_carries_the_delta_method():

@@ -58,7 +58,8 @@ def performance(models, replicates=REPLICATES, like_r=False):
         seen = stream.rbinom(1000, 1, expit(2 - 2 * a + 0.6 * x))
         y = np.where(seen, stream.rbinom(1000, 1, risk(a, x, z)), np.nan)
         w = pd.DataFrame({"x": x, "z": z})
-        return pi.tmle(y, a, w, family="binomial", **MODELS[models], seed=stream, like_r=like_r)
+        options = {"family": "binomial", "seed": stream, "like_r": like_r, **MODELS[models]}
+        return pi.tmle(y, a, w, delta=seen, **options)
 
     found = pi.monte_carlo(analyse, replicates, seed=1).performance(truth(), log=True)
     assert not found["failed"].any()
@@ -68,8 +69,12 @@ def performance(models, replicates=REPLICATES, like_r=False):
 @pytest.mark.parametrize("models", ["both right", "only Q right", "only g right", "ensembles"])
 def test_one_right_model_is_enough(models):
     found = performance(models)
-    # A constant g cannot tell the treated from the rest, so it leaves ATT and ATC to the path.
     assert (found["bias"].abs() < 3.5 * found["bias_mcse"]).all(), found["bias"]
+
+
+def test_rs_effect_on_the_controls_is_not_doubly_robust_with_missing_outcomes():
+    found = performance("only g right", 100, like_r=True).loc["ATC"]
+    assert abs(found["bias"]) > 3.5 * found["bias_mcse"]
 
 
 def test_two_wrong_models_are_biased():

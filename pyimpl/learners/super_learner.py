@@ -139,7 +139,7 @@ def super_learner(
     checks.no_others("super_learner", others)
     checks.choice(method, "method", METHODS, r_only=_R_ONLY_METHODS)
     like_r = checks.flag(like_r, "like_r")
-    library = as_library(sl_library, "sl_library")
+    library = as_library(sl_library, "sl_library", like_r)
     training, features = as_training(y, x, family, obsweights)
     frames.aligned(y=y, x=x, id=id)
     if method == "method.NNloglik":

@@ -34,7 +34,7 @@ def covariate_frame(data: Any, name: str) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """How columns become numbers: ``coded`` holds each factor's levels, and how many are left out."""
+    """How columns become numbers. ``coded`` has each factor's levels, and how many to skip."""
 
     columns: tuple[Any, ...]
     coded: dict[Any, tuple[pd.Index, int]]

@@ -52,7 +52,7 @@ def checked_folds(folds: Iterable[ArrayLike], n_rows: int) -> Folds:
     usable = len(given) > 1 and all(map(len, given))
     if not usable or not np.array_equal(np.sort(np.concatenate(given)), np.arange(n_rows)):
         raise ArgumentError(
-            f"validrows must be two or more folds that hold each position from 0 to {n_rows - 1} once"
+            f"validrows needs two or more folds that hold each position, 0 to {n_rows - 1}, once"
         )
     return [fold.astype(np.int64) for fold in given]
 

@@ -42,14 +42,14 @@ class Candidate:
 Library = tuple[Candidate, ...]
 
 
-def as_library(entries: Any, name: str) -> Library:
+def as_library(entries: Any, name: str, like_r: bool) -> Library:
     """From a list whose entries are a learner, or a tuple of a learner and its screens."""
     if isinstance(entries, np.ndarray):
         entries = entries.tolist()
     candidates = []
     for entry in entries if isinstance(entries, list | tuple) else [entries]:
         parts = list(entry) if isinstance(entry, list | tuple) else [entry]
-        learner = as_learner(parts[0] if parts else None)
+        learner = as_learner(parts[0] if parts else None, like_r=like_r)
         for screen in parts[1:] or ["All"]:
             checks.choice(screen, f"a screen in {name}", _SCREENS, r_only=_R_ONLY)
             candidates.append(Candidate(f"{learner.name}_{screen}", learner, _SCREENS[screen]))

@@ -46,7 +46,7 @@ class Options:
     def automated(self, sample: Sample) -> Options:
         """R's ``automate = TRUE``: one library for all, and settings from the effective sizes."""
         observed = sample.y[sample.delta == 1]
-        library = as_library(Q_LIBRARY, "the library")
+        library = as_library(Q_LIBRARY, "the library", self.like_r)
 
         def chosen(model: Model, size: int, discrete: bool = False) -> Model:
             return Model(model.given, None, library, folds_for(size), discrete)

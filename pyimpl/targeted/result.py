@@ -89,7 +89,7 @@ class TmleResult(Inferential):
         )
 
     def bootstrap(self, level: float | None = None) -> pd.DataFrame:
-        """The targeted bootstrap's standard errors (of the log, for ratios) and percentile limits."""
+        """The bootstrap's standard errors (of the log, for ratios) and percentile limits."""
         if self.replicates is None:
             raise ArgumentError("there is no bootstrap; call tmle with b above 1")
         tail = (self.alpha_sig if level is None else 1 - checks.probability(level, "level")) / 2

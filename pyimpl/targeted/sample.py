@@ -67,8 +67,10 @@ def read_sample(
     outcome = frames.numeric(y, "y", missing=True)
     known = ~np.isnan(outcome)
     observed = known.astype(np.float64)
-    if delta is not None:
-        observed = frames.binary(delta, "delta", both=False)
+    if delta is not None or like_r:
+        observed = frames.binary(
+            np.ones(len(known)) if delta is None else delta, "delta", both=False
+        )
         if unknown := np.count_nonzero(observed[~known]):
             raise DataError(f"y is missing in {unknown} rows where delta is 1")
     seen = outcome if observed.all() else outcome[observed == 1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,13 +88,13 @@ def tmle(
         delta: 1 where the outcome is observed; by default, where ``y`` is not missing.
         q, q_z1, g1w, pz1, pdelta1: Predictions made elsewhere. ``g1w`` is P(A = 1 | W); the others
             have a column for A = 0 and one for A = 1.
-        qform, gform, g_zform, g_deltaform: Formulas in ``Y``, ``A``, ``Z``, ``Delta`` and the columns
-            of ``w``. A model with neither predictions nor a formula is fitted by its library.
+        qform, gform, g_zform, g_deltaform: Formulas in ``Y``, ``A``, ``Z``, ``Delta`` and the
+            columns of ``w``. A model with neither predictions nor a formula uses its library.
         cvqinit: Whether the initial outcome predictions are out-of-fold.
         qbounds, alpha: The range of the outcome, and the bound on predictions once it is [0, 1].
         gbound: The lower bound on g_a, or both bounds; by default 5 / (sqrt(n) log n).
-        prescreenw_g, min_retain: Whether a lasso of the outcome chooses the covariates of g, and how
-            many it keeps at least.
+        prescreenw_g, min_retain: Whether a lasso of the outcome chooses the covariates of g, and
+            how many it keeps at least.
         target_gwt: Whether 1 / g_a is a weight in the tilt, not part of its covariate.
         id, obsweights: Clusters and sampling weights.
         b: Above 1, the size of a bootstrap of the targeting step.
@@ -101,7 +102,8 @@ def tmle(
             with weights or clusters of unequal size. The manual lists them.
 
     >>> y, a = [0, 1, 0, 0, 1, 1, 1, 0] * 5, [0, 0, 0, 0, 1, 1, 1, 1] * 5
-    >>> fit = tmle(y, a, np.arange(40), family="binomial", qform="Y ~ 1", gform="A ~ 1", cvqinit=False)
+    >>> models = {"qform": "Y ~ 1", "gform": "A ~ 1", "cvqinit": False}
+    >>> fit = tmle(y, a, np.arange(40), family="binomial", **models)
     >>> fit.tidy().set_index("term")["estimate"][["ATE", "RR", "OR"]].round(6).tolist()
     [0.5, 3.0, 9.0]
     """
@@ -121,24 +123,25 @@ def tmle(
     sample = read_sample(y, a, w, z=z, delta=delta, id=id, obsweights=obsweights, like_r=like_r)
     check_groups(sample, family)
 
-    halves = [(q, "q"), (q_z1, "q_z1")][: 1 + (z is not None)]
-    given_q = [supplied(values, name, 2, y, probabilities=False) for values, name in halves]
+    given_q = supplied(q, "q", 2, y, probabilities=False)
+    given_q_z1 = supplied(q_z1, "q_z1", 2, y, probabilities=False)
+    if given_q is not None and given_q_z1 is not None:
+        given_q = np.hstack([given_q, given_q_z1])
     given_g = supplied(g1w, "g1w", 1, y, probabilities=True)
     given_z = supplied(pz1, "pz1", 2, y, probabilities=True)
-    given_delta = supplied(pdelta1, "pdelta1", 2 * len(halves), y, probabilities=True)
+    given_delta = supplied(pdelta1, "pdelta1", 2 if z is None else 4, y, probabilities=True)
     folds_z = v_g if sample.z is None else folds_for(effective_size(sample.z))
     if min_retain is None:
         min_retain = math.ceil(effective_size(sample.contrast) / 20)
     if family == "binomial":
         qbounds = (0, 1)
     bounds, floor = probability_bounds(gbound, sample)
+    model = partial(_model, like_r=like_r)
     options = Options(
-        q=_model(
-            "q", None if q is None else np.hstack(given_q), qform, q_sl_library, v_q, q_discretesl
-        ),  # type: ignore[arg-type]
-        g=_model("g", given_g, gform, g_sl_library, v_g, g_discretesl),
-        g_z=_model("g_z", given_z, g_zform, g_sl_library, folds_z, g_discretesl),
-        g_delta=_model(
+        q=model("q", given_q, qform, q_sl_library, v_q, q_discretesl),
+        g=model("g", given_g, gform, g_sl_library, v_g, g_discretesl),
+        g_z=model("g_z", given_z, g_zform, g_sl_library, folds_z, g_discretesl),
+        g_delta=model(
             "g_delta", given_delta, g_deltaform, g_delta_sl_library, v_delta, g_delta_discretesl
         ),
         family=family,
@@ -161,14 +164,20 @@ def tmle(
 
 
 def _model(
-    name: str, given: Floats | None, formula: Any, library: Any, folds: int, discrete: bool
+    name: str,
+    given: Floats | None,
+    formula: Any,
+    library: Any,
+    folds: int,
+    discrete: bool,
+    like_r: bool,
 ) -> Model:
     if not (formula is None or isinstance(formula, str)):
         raise ArgumentError(f"{name}form must be a formula, as text; got {formula!r}")
     return Model(
         given,
         formula,
-        as_library(library, f"{name}_sl_library") if formula is None else (),
+        as_library(library, f"{name}_sl_library", like_r) if formula is None else (),
         checks.count(folds, f"v_{name.removeprefix('g_')}", minimum=2),
         checks.flag(discrete, f"{name}_discretesl"),
     )

@@ -192,12 +192,19 @@ def _witnesses() -> list[Case]:
     whole["site"] = np.where(whole["y"] == 1, np.arange(60) // 5, 100 + np.arange(60)) * 1.0
     linear = exact | {"family": "gaussian", "fluctuation": "linear"}
     unflagged = {"y": "y", "a": "treat"}
+    certain = whole.assign(g=np.where(np.arange(60) == 59, 1, 1 / 3))
+    one_lost = _table_of_counts(a0=(10, 30, 1), a1=(15, 5, 0)).assign(v=np.arange(61.0))
+    discrete = {"q_sl_library": ["SL.mean", "SL.glm"], "q_discretesl": True, "qform": None}
+    lasso = {"g_delta_sl_library": ["SL.mean", "SL.glmnet"], "g_deltaform": None, "evalatt": False}
     return [
         case("outcomes-lost-by-arm", lost, ["x"], BINARY, **exact),
         case("weights-by-arm", whole, ["x"], BINARY | {"obsweights": "w"}, **exact),
         case("unequal-clusters", whole, ["x"], BINARY | {"id": "site"}, **exact),
         case("linear-fluctuation", whole, ["x"], BINARY, **linear),
         case("missing-without-delta", lost, ["x"], unflagged, **exact, evalatt=False),
+        case("propensity-of-one", certain, ["x"], BINARY | {"g1w": "g"}, **exact),
+        case("discrete-outcome-model", whole, ["x"], BINARY, **exact | discrete),
+        case("failed-missingness-learner", one_lost, ["x", "v"], BINARY, **exact | lasso),
         case("birthwt", *BIRTHS, family="binomial", qform="Y ~ .", gform="A ~ ."),
     ]
 
@@ -360,5 +367,15 @@ PAIRS = [
             _bart_case("continuous", study(7, 150), NUMBERS, CONTINUOUS),
         ],
         packages=["tmle", "SuperLearner", "dbarts"],
+        benchmarks=[
+            Benchmark(
+                _timed,
+                (1000,),
+                target=5,
+                label="defaults",
+                python=calls.tmle_once,
+                r=tool("tmle_once", "tmle.R"),
+            )
+        ],
     ),
 ]

@@ -134,13 +134,17 @@ def tmle_over_seeds(seeds: Any, **given: Any) -> Values:
     return {"mean": pd.Series(means, names)}
 
 
+def tmle_once(**given: Any) -> Values:
+    return {"mean": pd.Series(tmle_estimates(like_r=True, **given)["estimate"])}
+
+
 def ensemble(
     data: pd.DataFrame,
     covariates: Any,
     columns: Values,
     options: Values,
     seed: int,
-    like_r: bool = False,
+    like_r: bool = True,
 ) -> Values:
     x, stream = data[_listed(covariates)], pi.RStream(int(seed))
     arguments = _arguments(data, columns, options)

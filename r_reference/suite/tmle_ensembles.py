@@ -28,7 +28,8 @@ _CONDITIONS = {
         r="Error in algorithm|already 0 for all failed", python="learner that failed"
     ),
     "a learner's own": Condition(
-        r="glm.fit:|non-integer #successes|rank-deficient|less than minscreen|five or fewer unique|NaNs produced",
+        r="glm.fit:|non-integer #successes|rank-deficient|less than minscreen"
+        "|five or fewer unique|NaNs produced",
         one_sided="the port's learners never warn",
     ),
 }
@@ -65,7 +66,8 @@ def _ensembles(draw: st.DrawFn, *, likelihood: bool = False) -> Values:
 
 def _cases() -> list[Case]:
     # Leaving out a high value lowers the mean, so out-of-fold means run against a centred outcome.
-    centred = pd.DataFrame({"y": np.arange(-5.0, 6), "x": np.arange(11.0) % 2})
+    centred = pd.DataFrame({"y": np.arange(-4.5, 6), "x": np.arange(11.0) % 2})
+    zero_weights = inputs(centred, ["x"], {"y": "y"}, sl_library=["SL.mean"])
     factors = (Dataset("lalonde"), ["age", "race", "re74"], {"y": "re78"})
     one_event = cohort(2, 40).assign(y=np.eye(40)[0])
     return [
@@ -85,7 +87,8 @@ def _cases() -> list[Case]:
             family="binomial",
             sl_library=["SL.smallForest", "SL.mean"],
         ),
-        case("zero-weights", centred, ["x"], {"y": "y"}, sl_library=["SL.mean"]),
+        Case("zero-weights", zero_weights),
+        Case("zero-weights-by-default", zero_weights | {"like_r": False}),
     ]
 
 
@@ -94,14 +97,10 @@ def _timed(n: int) -> Values:
     return inputs(wide_cohort(n, 6), covariates, {"y": "y"}, family="binomial", sl_library=THREE)
 
 
-def _zero_weights_like_r(**given: Values) -> Values:
-    return calls.ensemble(**given, like_r=True)  # type: ignore[arg-type]
-
-
 PAIRS = [
     Pair(
         "superlearner/nnls",
-        _zero_weights_like_r,
+        calls.ensemble,
         tool("ensemble", "tmle.R"),
         _SHARED | {"*": Close(1e-8, 1e-8, reason="one least-squares problem; weights sum to 1")},
         cases=_cases,
@@ -115,7 +114,7 @@ PAIRS = [
     ),
     Pair(
         "superlearner/nnloglik",
-        _zero_weights_like_r,
+        calls.ensemble,
         tool("ensemble", "tmle.R"),
         _SHARED
         | {"*": Close(0, 2e-3, reason="R's optimiser stops at a change of 2e-9 in deviance")},
@@ -132,7 +131,9 @@ PAIRS = [
         recorded_examples=2,
         packages=["SuperLearner"],
         conditions=_CONDITIONS,
-        r_call='SuperLearner(y, x, family = binomial(), SL.library = library, method = "method.NNloglik")',
-        python_call='pi.super_learner(y, x, family="binomial", sl_library=library, method="method.NNloglik")',
+        r_call="SuperLearner(y, x, family = binomial, SL.library = lib, "
+        'method = "method.NNloglik")',
+        python_call='pi.super_learner(y, x, family="binomial", sl_library=lib, '
+        'method="method.NNloglik")',
     ),
 ]

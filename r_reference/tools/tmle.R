@@ -88,7 +88,15 @@ tmle_over_seeds <- function(data, covariates, columns, options, seeds) {
   list(mean = rowMeans(runs), error_of_difference = apply(runs, 1, sd) * sqrt(2 / length(seeds)))
 }
 
-ensemble <- function(data, covariates, columns, options, seed) {
+# One run, for timing. R's spread over seeds would take many, so a quarter of the standard error
+# stands in for it.
+tmle_once <- function(...) {
+  found <- lapply(tmle_estimates(...), unlist)
+  list(mean = found$estimate, error_of_difference = sqrt(found$variance) / 4)
+}
+
+# like_r is for the port alone.
+ensemble <- function(data, covariates, columns, options, seed, like_r = TRUE) {
   if (!is.null(options$cvcontrol)) {
     options$cvcontrol <- under_r_names(options$cvcontrol, SuperLearner::SuperLearner.CV.control)
   }
