@@ -152,9 +152,10 @@ def _bare(token: str) -> str:
     return re.sub(r"\\(.)", lambda hit: {"n": "\n", "t": "\t"}.get(hit[1], hit[1]), token[1:-1])
 
 
-def _branching(
+def branching(
     head: str, text: str, arguments: Sequence[Node], tags: Sequence[str] = (), kind: Kind = "call"
 ) -> Node:
+    """A node with arguments, refused if it nests too deeply."""
     depth = 1 + max((argument.depth for argument in arguments), default=0)
     if depth > MAX_NESTING:
         raise LimitError(f"an expression may nest {MAX_NESTING} levels deep; this one goes deeper")
@@ -185,28 +186,28 @@ class _Builder(Transformer[Token, Node]):
         return Node("constant", text, text) if text in _CONSTANTS else symbol(_bare(text))
 
     def unary(self, operator: str, operand: Node) -> Node:
-        return _branching(str(operator), operator + operand.text, [operand])
+        return branching(str(operator), operator + operand.text, [operand])
 
     def binary(self, left: Node, operator: str, right: Node) -> Node:
         head = "^" if operator == "**" else str(operator)
         shown = head if head in _UNSPACED else f" {head} "
-        return _branching(head, left.text + shown + right.text, [left, right])
+        return branching(head, left.text + shown + right.text, [left, right])
 
     def sum(self, *pieces: Any) -> Node:
         text = " ".join(getattr(piece, "text", piece) for piece in pieces)
-        return _branching("+", text, pieces[::2], ["+", *map(str, pieces[1::2])], "sum")
+        return branching("+", text, pieces[::2], ["+", *map(str, pieces[1::2])], "sum")
 
     def parentheses(self, inner: Node) -> Node:
-        return _branching("(", f"({inner.text})", [inner])
+        return branching("(", f"({inner.text})", [inner])
 
     def braces(self, inner: Node) -> Node:
-        return _branching("(", f"{{{inner.text}}}", [inner])
+        return branching("(", f"{{{inner.text}}}", [inner])
 
     def branch(self, test: Node, yes: Node, no: Node) -> Node:
-        return _branching("if", f"if ({test.text}) {yes.text} else {no.text}", [test, yes, no])
+        return branching("if", f"if ({test.text}) {yes.text} else {no.text}", [test, yes, no])
 
     def index(self, target: Node, at: Node) -> Node:
-        return _branching("[", f"{target.text}[{at.text}]", [target, at])
+        return branching("[", f"{target.text}[{at.text}]", [target, at])
 
     def argument(self, tag: str | None, node: Node) -> tuple[str, Node]:
         return _bare(tag) if tag else "", node
@@ -216,4 +217,4 @@ class _Builder(Transformer[Token, Node]):
             raise FormulaError(f"{function} cannot be called as a function")
         shown = ", ".join(f"{quoted(tag)} = " * bool(tag) + node.text for tag, node in arguments)
         text = f"{package}::" * bool(package) + f"{head}({shown})"
-        return _branching(head, text, [node for _, node in arguments], [t for t, _ in arguments])
+        return branching(head, text, [node for _, node in arguments], [t for t, _ in arguments])
