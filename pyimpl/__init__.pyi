@@ -60,6 +60,7 @@ from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
+from .sensitivity.l_table import l_table as l_table
 from .simulate.dag import DAG as DAG
 from .simulate.nodes import action as action
 from .simulate.nodes import node as node
