@@ -61,6 +61,7 @@ from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
 from .sensitivity.l_table import l_table as l_table
+from .sensitivity.simulation import LTableGrid as LTableGrid
 from .sensitivity.table import Located as Located
 from .sensitivity.table import LTable as LTable
 from .simulate.dag import DAG as DAG
