@@ -65,6 +65,8 @@ from .sensitivity.e_value import e_value as e_value
 from .sensitivity.l_table import l_table as l_table
 from .sensitivity.polychoric import polychor as polychor
 from .sensitivity.polychoric import tetrachoric as tetrachoric
+from .sensitivity.polyserial import biserial as biserial
+from .sensitivity.polyserial import polyserial as polyserial
 from .sensitivity.simulation import LTableGrid as LTableGrid
 from .sensitivity.table import Located as Located
 from .sensitivity.table import LTable as LTable
