@@ -60,6 +60,7 @@ from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
+from .sensitivity.correlation import LatentCorrelation as LatentCorrelation
 from .sensitivity.e_value import EValue as EValue
 from .sensitivity.e_value import e_value as e_value
 from .sensitivity.l_table import l_table as l_table
