@@ -60,6 +60,8 @@ from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
+from .sensitivity.bivariate import biserial_from_point_biserial as biserial_from_point_biserial
+from .sensitivity.bivariate import tetrachoric_from_odds_ratio as tetrachoric_from_odds_ratio
 from .sensitivity.correlation import LatentCorrelation as LatentCorrelation
 from .sensitivity.e_value import EValue as EValue
 from .sensitivity.e_value import e_value as e_value
