@@ -60,6 +60,8 @@ from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.montecarlo import monte_carlo as monte_carlo
 from .resampling.replicates import Replicates as Replicates
 from .rng.stream import RStream as RStream
+from .sensitivity.analysis import ConfoundingAnalysis as ConfoundingAnalysis
+from .sensitivity.analysis import confounding_analysis as confounding_analysis
 from .sensitivity.bivariate import biserial_from_point_biserial as biserial_from_point_biserial
 from .sensitivity.bivariate import tetrachoric_from_odds_ratio as tetrachoric_from_odds_ratio
 from .sensitivity.correlation import LatentCorrelation as LatentCorrelation
