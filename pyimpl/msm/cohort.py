@@ -190,7 +190,7 @@ def dose_codes(values: Any, levels: tuple[Any, ...], name: str) -> Integers:
 def name_subject(
     faults: Flags, subject: Integers, ids: pd.Index, problem: Callable[[int], str]
 ) -> None:
-    """Raise for the first fault, naming its subject; ``problem`` describes the row at a position."""
+    """Raise for the first fault, naming its subject; ``problem`` describes a row by position."""
     if faults.any():
         at = int(faults.argmax())
         others = len(np.unique(subject[faults])) - 1

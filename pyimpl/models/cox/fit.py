@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -132,8 +133,11 @@ class CoxFit(Inferential):
         risk_sets = self.likelihood.risk_sets
         return concordance(risk_sets, self.linear_predictors, self.weights, self.clusters)
 
-    def tests(self) -> pd.DataFrame:
-        """The tests that R's ``summary`` prints, of all coefficients against their start."""
+    def tests(self, *, like_r: bool = False) -> pd.DataFrame:
+        """The tests that R's ``summary`` prints, of all coefficients against their start.
+
+        R's robust score test forgets the offset; ``like_r=True`` does so too.
+        """
         maximum, spread = self.maximum, self.likelihood.spread
         covariance = np.nan_to_num(self.estimates.covariance) * spread * spread[:, None]
         statistics = {
@@ -142,7 +146,9 @@ class CoxFit(Inferential):
             "score": maximum.score_test,
         }
         if self.robust:
-            scores = Hazard(self.likelihood, self.start).score_residuals() * self.weights
+            null = copy(self.likelihood)
+            null.offset = None if checks.flag(like_r, "like_r") else null.offset
+            scores = Hazard(null, self.start).score_residuals() * self.weights
             scores[maximum.aliased] = 0
             statistics["robust score"] = _quadratic(
                 scores.sum(axis=1), outer_sum(scores, self.clusters)

@@ -170,15 +170,9 @@ def _design(formula: str, data: Any, subset: Any, na_action: str, **extras: Any)
         extras = {name: frames.vector(value, name, frame)[chosen] for name, value in given.items()}
         frame = frame[chosen]
     policy = "fail" if na_action == "fail" else "omit"
-    design = build_design(
+    return build_design(
         formula, frame, extras=extras, na_action=policy, specials=_SPECIALS, intercept=False
     )
-    if design.n_dropped and design.response.shape[1] == 3:
-        start, stop = (evaluate(end.text, frame) for end in model.response.arguments[:2])
-        if empty := np.count_nonzero(start >= stop):
-            message = f"{empty} rows do not stop after they start, and were dropped"
-            warnings.warn(message, DataWarning, stacklevel=3)
-    return design
 
 
 def _start(init: Sequence[float] | None, design: Design) -> Floats:

@@ -1,0 +1,128 @@
+"""multinom against nnet."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+import pyimpl as pi
+from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
+from r_reference.pairs import Values
+from r_reference.strategies import cohort, cohorts, wide_cohort
+from r_reference.suite.common import tool
+
+_COLUMNS = ["y", "treat", "x", "z", "age", "flag", "group", "w", "count"]
+_GENTLE_FORMULAS = ("group ~ x + z", "group ~ z + flag", "y ~ x + z", "group ~ 1")
+_FORMULAS = (
+    *_GENTLE_FORMULAS,
+    "group ~ bs(age, df = 4) + x",
+    "group ~ ns(age, df = 2) + treat * z",
+    "group ~ x + z + I(2 * z)",
+    "factor(pmin(count, 3)) ~ x + age",
+)
+
+
+def _outputs(fit: Any) -> Values:
+    return {
+        "coefficients": fit.estimates.estimate,
+        "std_error": fit.estimates.std_error,
+        "probabilities": fit.fitted_values.ravel("F"),
+        "deviance": fit.deviance,
+        "edf": fit.edf,
+    }
+
+
+def _maximum(**call: Any) -> Values:
+    fit = pi.multinom(**call)
+    return {"finite": False} if fit.separated else {"finite": True, **_outputs(fit)}
+
+
+def _as_called(**call: Any) -> Values:
+    return _outputs(pi.multinom(**call))
+
+
+def _calls(formulas: tuple[str, ...], data: Any, **options: Any) -> Any:
+    return st.fixed_dictionaries(
+        {
+            "formula": st.sampled_from(formulas),
+            "data": data.map(lambda frame: frame[_COLUMNS]),
+            "weights": st.just("w"),
+            **options,
+        }
+    )
+
+
+def _benchmark_inputs(size: int) -> Values:
+    data = wide_cohort(size, 5)
+    data["dose"] = pd.cut(data["score"], [-np.inf, -1, 0, np.inf], labels=["none", "low", "high"])
+    return {"formula": "dose ~ x1 + x2 + x3 + x4 + x5", "data": data, "like_r": True}
+
+
+_RACE = {"formula": "factor(race) ~ age + lwt + smoke", "data": Dataset("birthwt")}
+_EARNINGS = {"formula": "race ~ age + educ + re74", "data": Dataset("lalonde")}
+_COUNTS = {"formula": "cbind(a, b, c) ~ dose"}
+_TABLE = pd.DataFrame({"dose": [0.0, 1, 2], "a": [9.0, 5, 2], "b": [4.0, 6, 5], "c": [1.0, 3, 8]})
+_SHORT = "R's optimiser compares values of the loss, which cannot place a maximum closer than 1e-7"
+_SAME_STEPS = "both take the same quasi-Newton steps, which magnify rounding error"
+_SEPARATION = Condition(python="SeparationWarning", one_sided="nnet never warns; see 'finite'")
+
+PAIRS = [
+    Pair(
+        "multinom/maximum",
+        _maximum,
+        tool("multinom_maximum", "nnet.R"),
+        {
+            "coefficients": Close(1e-5, reason=_SHORT, scale=lambda r: r["std_error"]),
+            "std_error": Close(1e-5, reason=_SHORT),
+            "probabilities": Close(0, 2e-6, reason=_SHORT),
+            "deviance": Close(1e-11, reason="flat at the maximum, so only rounding differs"),
+            **dict.fromkeys(["edf", "finite"], Exact()),
+        },
+        cases=lambda: [
+            Case("birthwt", _RACE),
+            Case("birthwt-spline", _RACE | {"formula": "factor(race) ~ bs(lwt, df = 4) + smoke"}),
+            Case("lalonde", _EARNINGS),
+            Case("counts", _COUNTS | {"data": _TABLE}),
+            Case("separated", {"formula": "y ~ I(y + z / 9)", "data": cohort(1, 30)[["y", "z"]]}),
+        ],
+        strategy=_calls(_FORMULAS, cohorts(80, 140)),
+        recorded_examples=6,
+        packages=["nnet", "splines"],
+        conditions={"separation": _SEPARATION},
+        r_call="multinom(dose ~ bs(age, df = 4) + x, visits, reltol = 1e-16, maxit = 5000)",
+        python_call='pi.multinom("dose ~ bs(age, df = 4) + x", visits)',
+    ),
+    Pair(
+        "multinom/like-r",
+        _as_called,
+        tool("multinom_as_called", "nnet.R"),
+        {
+            "coefficients": Close(1e-6, reason=_SAME_STEPS, scale=lambda r: r["std_error"]),
+            "std_error": Close(1e-6, reason=_SAME_STEPS),
+            "probabilities": Close(0, 1e-6, reason=_SAME_STEPS),
+            "deviance": Close(1e-9, reason=_SAME_STEPS),
+            "edf": Exact(),
+        },
+        cases=lambda: [
+            Case("birthwt", _RACE | {"like_r": True}),
+            Case("birthwt-binary", _RACE | {"formula": "low ~ age + smoke + ht", "like_r": True}),
+            Case("counts", _COUNTS | {"data": _TABLE, "like_r": True}),
+            Case("counts-default", _COUNTS | {"data": _TABLE, "like_r": False}),
+            Case("earnings-default", _EARNINGS | {"like_r": False}),
+        ],
+        strategy=_calls(
+            _GENTLE_FORMULAS,
+            cohorts(60, 120, scalings=("standard",), rare_level=False),
+            decay=st.sampled_from([0.0, 0.1]),
+            like_r=st.just(True),
+        ),
+        recorded_examples=6,
+        packages=["nnet"],
+        benchmarks=[Benchmark(_benchmark_inputs, [300, 100_000])],
+        r_call="multinom(dose ~ age + x, visits, Hess = TRUE)",
+        python_call='pi.multinom("dose ~ age + x", visits, like_r=True)',
+    ),
+]
