@@ -243,3 +243,13 @@ def test_bad_input_is_refused_by_cause(changes, error, message):
 def test_bad_clusters_are_refused(cluster, message):
     with pytest.raises(DataError, match=message):
         pi.vcov_cl(pi.lm("score ~ x", DATA), cluster=cluster)
+
+
+@pytest.mark.parametrize("type", ["HC1", "HC2", "HC3"])
+def test_centring_a_calendar_year_leaves_the_other_variances_alone(type):
+    data = cohort(7, 60, scaling="year", weighting="counts")
+    raw, centred = (
+        pi.vcov_cl(pi.lm("score ~ x + I(x^2) + flag", d, weights="w"), cluster="site", type=type)
+        for d in (data, data.assign(x=data.x - 2005))
+    )
+    assert_allclose(raw.iloc[2:, 2:], centred.iloc[2:, 2:], rtol=1e-8)

@@ -112,10 +112,11 @@ def prepare_response(
         y, weights = response[:, 0] / np.where(trials > 0, trials, 1), weights * trials
     else:
         y = np.ascontiguousarray(response)
-    if not weights.any():
+    used = weights > 0
+    if not used.any():
         raise DataError("no complete row has a positive weight")
-    if binomial and not weights.all():
-        y = np.where(weights > 0, y, 0.0)
+    if binomial and not used.all():
+        y = np.where(used, y, 0.0)
     if binomial and not 0 <= y.min() <= y.max() <= 1:
         raise DataError(
             f"a binomial response lies between 0 and 1; {name} runs from {y.min():g} to {y.max():g}"

@@ -128,7 +128,9 @@ def fit_design(
 ) -> Fit:
     """``glm`` on a built design. ``weights`` and ``offset`` cover its rows and are not checked."""
     y, prior, trials = prepare_response(design, family, weights)
-    y, prior = frozen(y), frozen(prior)
+    # These are the design's own or new, unless they are the caller's weights.
+    y, prior = y.view(), prior.copy() if prior is weights else prior
+    y.flags.writeable = prior.flags.writeable = False
     offsets = [part for part in (design.offset, offset) if part is not None]
     total_offset = frozen(sum(offsets)) if offsets else None
     xt, code, link = design.x.T, family.code, family.link_code
@@ -151,7 +153,7 @@ def fit_design(
         fit = fit._replace(status=NOT_CONVERGED) if like_r else best
         mu, slope = inverse_link(link, fit.eta)
 
-    nobs = int(np.count_nonzero(prior))
+    nobs = int(np.count_nonzero(prior > 0))
     dispersion, df = 1.0, np.inf
     if not family.fixed_dispersion:
         df = nobs - fit.rank

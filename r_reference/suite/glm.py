@@ -45,7 +45,7 @@ CONDITIONS = {
 
 def amplified(size: Magnitude) -> Magnitude:
     """A size, enlarged where R's own rounding error is."""
-    return lambda r: size(r) * max(1, r["rounding"] / 1e3)
+    return lambda r: size(r) * max(1, r.get("rounding", 1) / 1e3)
 
 
 def close(size: Magnitude, rtol: float = 1e-10) -> Close:
@@ -79,10 +79,11 @@ def fit_model(formula: str, data: Any, family: str | None = None, **options: Any
 
 
 def _table(**model: Any) -> Values:
-    table = fit_model(**model).tidy()
+    fit = fit_model(**model)
+    table = fit.tidy()
     return {
-        "coefficients": pd.Series(table["estimate"].to_numpy(), table["term"]),
-        "std_error": pd.Series(table["std_error"].to_numpy(), table["term"]),
+        output: dict(zip(fit.estimates.names, table[column].tolist(), strict=True))
+        for output, column in (("coefficients", "estimate"), ("std_error", "std_error"))
     }
 
 

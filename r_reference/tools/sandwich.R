@@ -7,7 +7,7 @@ describe_covariance <- function(covariance, fit) {
        rounding = rounding_factor(fit))
 }
 
-robust_covariance <- function(type, ...) {
+robust_covariance <- function(type, like_r = NULL, ...) {
   fit <- fit_model(...)
   describe_covariance(sandwich::vcovHC(fit, type = type), fit)
 }
