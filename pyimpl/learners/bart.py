@@ -135,6 +135,7 @@ def fit_bart(
 
 def _start(bins: Bytes, weights: Floats, ntree: int, base: float, power: float) -> Chain:
     """Every tree is one leaf, of value zero."""
+    # The 8 spare places keep the trees from all mapping to the same cache lines.
     padded, slots = bins.shape[1], ntree + 1
     depths = np.floor(np.log2(np.maximum(np.arange(SLOTS), 1)))
     chain = Chain(
@@ -142,12 +143,12 @@ def _start(bins: Bytes, weights: Floats, ntree: int, base: float, power: float) 
         weights=_aligned((padded,), np.float32),
         residuals=_aligned((padded,), np.float32),
         growth=np.where(np.arange(SLOTS) < SLOTS // 2, base / (1 + depths) ** power, 0.0),
-        rules=np.full((slots, SLOTS + 8, 2), LEAF, np.int16),
-        nodes=np.ones((slots, SLOTS + 8), np.uint8),
+        rules=np.full((slots, SLOTS + 8, 2), LEAF, np.int64),
+        nodes=np.ones((slots, SLOTS + 8), np.int64),
         labels=_aligned((slots, padded), np.uint8),
         values=np.zeros((slots, SLOTS + 8), np.float32),
         priors=np.full(slots, 1 - base),
-        found=np.empty(SLOTS, np.uint8),
+        found=np.empty(SLOTS, np.int64),
         sums=np.zeros((2, SLOTS, 2)),
     )
     chain.weights[: len(weights)], chain.labels[:] = weights, 1

@@ -41,7 +41,7 @@ class Chain(NamedTuple):
     labels: Bytes
     values: Singles
     priors: Floats
-    found: Bytes
+    found: shapes.NodeLists
     sums: Floats
 
 
@@ -52,7 +52,7 @@ def _birth_chance(splittable: int, size: int) -> float:
 
 @kernel(allocates=False)
 def _propose(
-    rules: shapes.Rules, nodes: shapes.NodeLists, t: int, p: int, u: Floats, found: Bytes
+    rules: shapes.Rules, nodes: shapes.NodeLists, t: int, p: int, u: Floats, found: shapes.NodeLists
 ) -> tuple[int, float]:
     """Put a changed tree in the spare slot. Return the node, and the ratio of the proposals."""
     spare, size, at = len(nodes) - 1, nodes[t, 0], UNIFORMS_PER_TREE * t
@@ -62,7 +62,7 @@ def _propose(
         count = shapes.find(rules, nodes, t, GRANDPARENTS if swapping else BRANCHES, p, found)
         if count == 0:
             return 0, 0.0
-        node = np.int64(found[int(pick * count)])
+        node = found[int(pick * count)]
         shapes.copy_shape(rules, nodes, t, spare)
         if swapping:
             shapes.swap_rules(rules, spare, node, u[at + 2])
@@ -73,7 +73,7 @@ def _propose(
     leaves = shapes.find(rules, nodes, t, SPLITTABLE, p, found)
     is_birth = move < _RESIZE * _birth_chance(leaves, size)
     if is_birth:
-        node, small, large = np.int64(found[int(pick * leaves)]), t, spare
+        node, small, large = found[int(pick * leaves)], t, spare
         shapes.redraw_rule(rules, nodes, spare, node, p, u[at + 2], u[at + 3])
         shapes.add_children(rules, nodes, spare, node)
         twigs = shapes.find(rules, nodes, spare, TWIGS, p, found)
@@ -82,7 +82,7 @@ def _propose(
         twigs = shapes.find(rules, nodes, t, TWIGS, p, found)
         if twigs == 0:
             return 0, 0.0
-        node, small, large = np.int64(found[int(pick * twigs)]), spare, t
+        node, small, large = found[int(pick * twigs)], spare, t
         shapes.remove_children(rules, nodes, spare, node)
         later_leaves, leaves = leaves, shapes.find(rules, nodes, spare, SPLITTABLE, p, found)
     grow = _birth_chance(leaves, nodes[small, 0]) / leaves
@@ -104,7 +104,7 @@ def _add_tree(
     """Add a tree less the value of its last leaf, which is returned, to be added to every row."""
     last = values[t, nodes[t, nodes[t, 0]]]
     for i in range(1, nodes[t, 0]):
-        leaf = np.int64(nodes[t, i])
+        leaf = nodes[t, i]
         if rules[t, leaf, 0] == LEAF:
             rows.add_to_leaf(labels, t, leaf, sign * (values[t, leaf] - last), residuals)
     return sign * last
@@ -123,7 +123,7 @@ def sweep(chain: Chain, u: Floats, normals: Floats, variance: float, precision: 
     for t in range(spare):
         shift += _add_tree(rules, nodes, labels, values, t, 1.0, residuals)
         for i in range(1, nodes[t, 0] + 1):
-            leaf = np.int64(nodes[t, i])
+            leaf = nodes[t, i]
             if rules[t, leaf, 0] == LEAF:
                 mass, total = rows.leaf_sums(labels, t, leaf, w, residuals)
                 sums[0, leaf, 0], sums[0, leaf, 1] = mass, total + shift * mass
@@ -133,7 +133,7 @@ def sweep(chain: Chain, u: Floats, normals: Floats, variance: float, precision: 
         if prior > 0:
             rows.send_to_root(labels, spare, n)
             for i in range(1, nodes[spare, 0] + 1):
-                k = np.int64(nodes[spare, i])
+                k = nodes[spare, i]
                 if rules[spare, k, 0] != LEAF:
                     rows.send_down(labels, spare, k, bins, rules[spare, k, 0], rules[spare, k, 1])
             # The evidence of a leaf is sqrt(m0 / (m0 + m)) exp(s² / (2 σ² (m0 + m))).
@@ -141,7 +141,7 @@ def sweep(chain: Chain, u: Floats, normals: Floats, variance: float, precision: 
             for new in range(2):
                 tree = spare if new else t
                 for i in range(1, nodes[tree, 0] + 1):
-                    leaf = np.int64(nodes[tree, i])
+                    leaf = nodes[tree, i]
                     if rules[tree, leaf, 0] != LEAF or not shapes.descends_from(leaf, node):
                         continue
                     if new:
@@ -157,12 +157,12 @@ def sweep(chain: Chain, u: Floats, normals: Floats, variance: float, precision: 
                 rows.copy_labels(labels, spare, t, n)
                 priors[t] = prior
                 for i in range(1, nodes[t, 0] + 1):
-                    leaf = np.int64(nodes[t, i])
+                    leaf = nodes[t, i]
                     if shapes.descends_from(leaf, node):
                         sums[0, leaf, 0], sums[0, leaf, 1] = sums[1, leaf, 0], sums[1, leaf, 1]
 
         for i in range(1, nodes[t, 0] + 1):
-            leaf = np.int64(nodes[t, i])
+            leaf = nodes[t, i]
             if rules[t, leaf, 0] == LEAF:
                 mass = prior_mass + sums[0, leaf, 0]
                 noise = math.sqrt(variance / mass) * normals[used]
@@ -189,15 +189,16 @@ def keep(chain: Chain, kept: Kept) -> None:
 @kernel(allocates=False)
 def evaluate(kept: Kept, bins: Bytes, labels: Bytes, total: Singles) -> None:
     """Write the sum of one draw's trees for every row."""
-    n, top = len(total), np.int64(0)
+    n, top = len(total), len(labels) - 1
     for i in range(n):
         total[i] = 0
     for k in range(len(kept)):
         entry = kept[k]
-        node = np.int64(entry["id"])
+        # Adding 0 widens the fields, so that the passes are compiled for one type.
+        node, column, cut = entry["id"] + 0, entry["column"] + 0, entry["cut"] + 0
         if node == 1:
             rows.send_to_root(labels, top, n)
-        if entry["column"] == LEAF:
+        if column == LEAF:
             rows.add_to_leaf(labels, top, node, float(np.float64(entry["value"])), total)
         else:
-            rows.send_down(labels, top, node, bins, entry["column"], np.int16(entry["cut"]))
+            rows.send_down(labels, top, node, bins, column, cut)

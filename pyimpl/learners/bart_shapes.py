@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
 
-Rules = NDArray[np.int16]
-NodeLists = NDArray[np.uint8]
+Rules = NDArray[np.int64]
+NodeLists = NDArray[np.int64]
 
 CUTS = 100
 LEAF = -1
@@ -67,7 +67,7 @@ def prior(rules: Rules, nodes: NodeLists, t: int, p: int, growth: Floats) -> flo
     """The prior probability of a tree; 0 if one of its cuts is out of its node's reach."""
     probability = 1.0
     for i in range(1, nodes[t, 0] + 1):
-        node = np.int64(nodes[t, i])
+        node = nodes[t, i]
         column, choices = rules[t, node, 0], open_columns(rules, t, node, p)
         if column == LEAF:
             probability *= 1 - growth[node] if choices > 0 else 1.0
@@ -84,7 +84,7 @@ def find(rules: Rules, nodes: NodeLists, t: int, kind: int, p: int, found: NodeL
     """List the leaves that can split, or the branches with no, any or some branch beneath."""
     count = 0
     for i in range(1, nodes[t, 0] + 1):
-        node = np.int64(nodes[t, i])
+        node = nodes[t, i]
         if rules[t, node, 0] == LEAF:
             wanted = kind == SPLITTABLE and 2 * node < SLOTS
             wanted = wanted and (p > 7 or open_columns(rules, t, node, p) > 0)
@@ -118,7 +118,7 @@ def redraw_rule(
     column = _draw_column(rules, t, node, p, u)
     low, high = open_cuts(rules, t, node, column)
     for i in range(1, nodes[t, 0] + 1):
-        other = np.int64(nodes[t, i])
+        other = nodes[t, i]
         if other > node and rules[t, other, 0] == column:
             if descends_from(other, 2 * node):
                 low = max(low, rules[t, other, 1] + 1)

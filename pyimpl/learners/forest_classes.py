@@ -73,8 +73,8 @@ def _best_cut(
 ) -> tuple[int, int]:
     """The column, and the last position on the left, that maximise Σ n² / n over both sides."""
     p = len(columns)
-    for j in range(p):
-        columns[j] = j
+    for i in range(p):
+        columns[i] = i
     best, best_column, best_at = -1.0, -1, -1
     for remaining in range(p, p - mtry, -1):
         pick = np.uint64(remaining * uniform(state))

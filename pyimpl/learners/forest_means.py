@@ -99,7 +99,7 @@ def _cut(
     for word in range(np.int64(lowest >> 6), np.int64(highest >> 6) + 1):
         bits, present[word] = present[word], 0
         while bits:
-            level = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))
+            level = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))  # type: ignore[call-arg]
             bits &= bits - ONE
             better, nearest = fall > best, min(nearest, abs(fall - best))
             best, records = max(best, fall), records + better

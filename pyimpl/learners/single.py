@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks, frames
-from pyimpl.errors import DataError
+from pyimpl.errors import DataError, FitError
 from pyimpl.estimates import Displayed, Floats, frozen
 from pyimpl.learners.interface import Family, Model, Training
 from pyimpl.learners.library import as_learner
@@ -64,6 +64,8 @@ def fit_learner(
     training, features = as_training(y, x, family, obsweights)
     new_x = training.x if newx is None else features.new_matrix(newx, "newx")
     fitted = chosen.fit(training, new_x, as_stream(seed))
+    if not np.isfinite(fitted.predictions).all():
+        raise FitError(f"{chosen.name} gave predictions that are not finite; rescale the data")
     return LearnerFit(chosen.name, frozen(fitted.predictions), fitted.predict, features)
 
 

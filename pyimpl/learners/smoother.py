@@ -61,7 +61,7 @@ class Smoother:
         and ``rewind`` moves back.
         """
         self.weights, self.gram = weights, np.zeros_like(self.factor)
-        pooled = np.bincount(self.places, weights)
+        pooled = np.bincount(self.places, weights).astype(np.float64)
         bands.fill_gram(self.first, self.basis, pooled, self.gram)
         self.unit = float(self.gram[2:-3, 0].sum() / self.roughness[2:-3, 0].sum())
         centred = self.points - pooled @ self.points / pooled.sum()

@@ -264,7 +264,8 @@ def _chain_error(r: Values) -> Any:
 def _bart_cases() -> list[Case]:
     mislabelled = {**_simulated(_BART[0], 4, 80, "binomial", _SHORT_CHAINS), "family": "gaussian"}
     eventless = {**mislabelled, "y": 0 * mislabelled["y"], "family": "binomial"}
-    cases = [*_cases(_BART, {}), Case("binary-as-gaussian", mislabelled)]
+    cases = [*_cases(_BART, {"ndpost": 100}), Case("binary-as-gaussian", mislabelled)]
+    cases.append(Case("defaults", _simulated(_BART[0], 7, 60, "binomial", {})))
     cases.append(Case("no-events", {**eventless, "options": {**_SHORT_CHAINS, "sigest": 0.1}}))
     return [Case(case.id, {**case.inputs, **_CHAINS}) for case in cases]
 
