@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks, frames
-from pyimpl.errors import ArgumentError, DataError
+from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.coordinates import mean
 from pyimpl.propensity.problem import Problem
@@ -39,8 +39,6 @@ def read_calipers(caliper: Any, std_caliper: Any, problem: Problem) -> Calipers:
             calipers.values[name] = values
         if values is not None and standard:
             kept = values[~problem.discarded]
-            if len(kept) < 2:
-                raise DataError("no units were matched: fewer than two are left after discarding")
             width *= math.sqrt(kept.var(ddof=1, dtype=np.longdouble))
         calipers.widths[name] = width
     return calipers

@@ -14,10 +14,10 @@ import pandas as pd
 
 from pyimpl.design import checks, frames
 from pyimpl.design.levels import as_factor, label
+from pyimpl.design.splines import quantiles
 from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.covariates import Variables
-from pyimpl.propensity.subclasses import quantiles
 
 MOST_BINS = 10_000_000
 

@@ -119,7 +119,7 @@ def _pooled_variances(x: Floats, groups: Flags, weights: Floats | None) -> Float
 
 
 def _whiten(x: Floats, covariance: Floats) -> Floats:
-    """x R′, where R′R is the inverse covariance; a factor's full set of levels makes it singular."""
+    """x R′, where R′R is the inverse covariance; a factor's levels make that singular."""
     from scipy.linalg.lapack import dpstrf
 
     if np.linalg.det(_finite(covariance)) > _SINGULAR:
@@ -129,6 +129,7 @@ def _whiten(x: Floats, covariance: Floats) -> Floats:
         kept = values > _SINGULAR * values[0]
         inverse = vt[kept].T @ (values[kept, None] ** -1 * u[:, kept].T)
     factor, pivots, rank, _ = dpstrf(inverse)
+    # Rows past the rank are LAPACK's leftovers. MatchIt keeps them, and errs with two factors.
     root = np.triu(factor)[: max(rank, 1), np.argsort(pivots)]
     # BLAS may round equal rows differently, so each distinct row is multiplied once.
     codes = group_rows(x.T)

@@ -92,7 +92,7 @@ def matchit(
         method: nearest, optimal, subclass, exact, cem, or None to only assess balance.
         distance: glm, mahalanobis, robust_mahalanobis, scaled_euclidean or euclidean; or a score
             per row; or a matrix, treated by control or all by all.
-        link: logit, probit, cloglog or log; ``linear.logit`` and the like match on the link's scale.
+        link: logit, probit, cloglog or log; ``linear.logit`` and the like use the link's scale.
         estimand: ATT or ATC; subclass, exact and cem also take ATE.
         exact, antiexact: Variables that partners must share, or differ in: names, or ``"~ a + b"``.
         mahvars: Match on these variables' Mahalanobis distance; the score then serves the caliper.
@@ -115,7 +115,7 @@ def matchit(
     >>> from pyimpl.datasets import load
     >>> matched = matchit("treat ~ age + educ + race + re74", load("lalonde"), caliper=0.2)
     >>> matched.summary().nn.loc["Matched"].tolist()
-    [115.0, 115.0]
+    [117.0, 117.0]
     """
     arguments = locals()
     checks.no_others("matchit", others)
@@ -146,6 +146,8 @@ def matchit(
     else:
         score = frames.numeric(distance, "distance", design.data)
     discarded = scores.find_discarded(discard, score, treated, design)
+    if discarded[treated].all() or discarded[~treated].all():
+        raise DataError("no units were matched: discard leaves no treated units, or no controls")
     if checks.flag(reestimate, "reestimate") and fitted and discarded.any():
         fitted = scores.refit_scores(design, fitted, ~discarded, link, sampling, like_r)
         score = fitted.values

@@ -48,7 +48,7 @@ def ecdf_gaps(x: Floats, order: Integers, signed_share: Floats) -> tuple[float, 
 def distance_within_sets(
     x: Floats, order: Integers, treated: Flags, sets: Integers, size: int
 ) -> float:
-    """The mean of |x₁ − x₀| over all treated-control pairs in the same set, without listing them."""
+    """The mean of |x₁ − x₀| over all treated-control pairs within sets, in one pass."""
     # Per set: the last value met, then by group the count and their total distance from it.
     state = np.zeros((size, 5))
     total = pairs = 0.0

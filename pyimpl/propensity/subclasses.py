@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyimpl.design import checks
+from pyimpl.design.splines import quantiles
 from pyimpl.errors import ArgumentError, DataError, DataWarning
 from pyimpl.estimates import Floats
 from pyimpl.propensity.problem import Grouping, Problem, arm_sizes
@@ -33,22 +34,13 @@ def match_subclass(
         shared = np.append(problem.shared_strata(sets), False)
         return Grouping(_renumber(np.where(shared[sets], sets, -1)), q_cut=cuts)
     sizes = arm_sizes(sets, treated)
-    if size == 0 or (sizes.sum(axis=1) < size * min_n).any():
+    if (sizes.sum(axis=1) < size * min_n).any():
         raise DataError(
             f"there are not enough units to put {min_n} of each group in each of {size} subclasses"
         )
     for arm, counts in zip((~treated & kept, treated & kept), sizes, strict=True):
         sets[arm] = _top_up(sets[arm], score[arm], counts, min_n)
     return Grouping(sets, q_cut=cuts)
-
-
-def quantiles(values: Floats, probabilities: Floats) -> Floats:
-    """R's default quantiles to the last bit, since a value equal to a cut goes above it."""
-    ordered = np.sort(values)
-    share, place = np.modf(1 + (len(ordered) - 1) * probabilities)
-    low = ordered[place.astype(np.intp) - 1]
-    high = ordered[place.astype(np.intp) - (share == 0)]
-    return np.where(low == high, low, (1 - share) * low + share * high)
 
 
 def _probabilities(subclass: int | Sequence[float], n: int) -> Floats:

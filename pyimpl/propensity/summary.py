@@ -211,6 +211,10 @@ def _within(
         sd = balance.standard_deviation(column, basis, sample.estimand, (whole, everyone), like_r)
         names.append(name)
         table.append(balance.compare(column, weighting, arms, sd, math.nan, like_r)[:-1])
+        x = column.values
+        if like_r and not (column.binary or weighting.too_small) and {*np.unique(x)} == {0, 1}:
+            # Here MatchIt sets the first unit's group against everyone but that unit.
+            table[-1][4:] = [abs(x[treated == treated[0]].mean() - x[1:].mean())] * 2
     return pd.DataFrame(table, names, _HEADINGS[:-1])
 
 

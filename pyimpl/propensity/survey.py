@@ -70,7 +70,7 @@ def svyglm(
 def fit_survey(
     design: Design, family: Family, weights: Floats, codes: Integers | None
 ) -> SurveyFit:
-    """``weights`` and ``codes`` cover every row: one with a missing value still counts towards G."""
+    """``weights`` and ``codes`` cover every row: an incomplete one still counts towards G."""
     sampled = len(weights) if codes is None else int(codes.max()) + 1
     weights = (weights / weights.mean())[design.rows]
     codes = None if codes is None else codes[design.rows]

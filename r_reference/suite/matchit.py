@@ -178,6 +178,8 @@ _GRID = {
     "site": [1, 1, 2, 3, 2, 3, 3, 1],
 }
 _TINY = {"treat": [1, 1, 0, 0], "x": [1e-10, 9e-10, 8e-10, 2e-10], "z": [1, 4, 2, 3]}
+_CROWDED = {"treat": [1] * 11 + [0] * 25, "x": [*range(10), 99.0, *(np.arange(25) % 10)]}
+_TWO_FACTORS = "~ x + factor(site) + factor(z %% 3)"
 _CEM = {
     "method": "cem",
     "cutpoints": {"educ": 5},
@@ -308,6 +310,7 @@ PAIRS = [
             lalonde("scaled", ratio=2, distance="scaled_euclidean"),
             lalonde("variable-ratio", ratio=2, min_controls=1, max_controls=4),
             lalonde("antiexact", antiexact="nodegree", distance="mahalanobis"),
+            small("eleven-and-25", _CROWDED, ratio=3, distance=np.array(_CROWDED["x"])),
         ],
         strategy=inputs.optimised(),
         benchmarks=[Benchmark(timed(), [300, 2000])],
@@ -334,6 +337,15 @@ PAIRS = [
                 distance=np.array([1.0, 5, 2, 6]),
             ),
             lalonde("sampled-subclasses", FEW, _BY_SUBCLASS, method="subclass", subclass=2),
+            small(
+                "two-values-in-a-subclass",
+                {"treat": [1, 1, 0, 0] * 2, "x": [1, 1, 0, 0, 2, 5, 3, 7]},
+                more={"summary": {"subclass": [1]}},
+                method="subclass",
+                subclass=2,
+                estimand="ATE",
+                distance=np.array([1.0, 3, 2, 5, 6, 9, 7, 11]),
+            ),
             small("tiny-units", _LINE | {"x": np.array(_LINE["x"]) * 1e-9}, method=None),
         ],
         strategy=inputs.summarised(),
@@ -371,8 +383,11 @@ PAIRS = [
         r_call="mahalanobis_dist(treat ~ age + race, data)",
         python_call='pi.mahalanobis_dist("treat ~ age + race", data)',
         cases=[
-            Case(f"grid-{metric}", small("", _GRID, "~ x + z").inputs | {"metric": metric})
-            for metric in ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
+            small("two-factors", _GRID, f"treat {_TWO_FACTORS}", {"metric": "mahalanobis"}),
+            *(
+                small(f"grid-{metric}", _GRID, "~ x + z", {"metric": metric})
+                for metric in ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
+            ),
         ],
         strategy=inputs.measured(),
     ),

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from hypothesis import assume
 from hypothesis import strategies as st
 
-from r_reference.suite.strategies import SCALINGS, WEIGHTINGS, cohort, seeds, wide_cohort
+from r_reference.strategies import SCALINGS, WEIGHTINGS, cohort, seeds, wide_cohort
 
 Inputs = dict[str, Any]
 # An unnamed caliper has no key that both languages can carry.
@@ -171,6 +172,11 @@ def paired_within_strata(draw: st.DrawFn) -> Inputs:
 def optimised(draw: st.DrawFn) -> Inputs:
     data = draw(studies(12, 50))
     options = draw(some(estimand=["ATC"], ratio=[2, 3], exact=["~ flag"]))
+    seeks = data["treat"] == ("estimand" not in options)
+    for _, flags in seeks.groupby(data["flag"] & ("exact" in options)):
+        # Where this rounds upwards optmatch solves another problem: see the ledger.
+        seekers, controls = flags.sum(), (~flags).sum()
+        assume(not seekers or controls / seekers * seekers <= controls)
     options["distance"] = draw(st.sampled_from([None, None, "mahalanobis", "scaled_euclidean"]))
     if options["distance"] is None:
         options["distance"] = shared_scores(draw, data)
@@ -221,7 +227,9 @@ def measured(draw: st.DrawFn) -> Inputs:
     flags = np.arange(len(data)) % 9 == 4
     options = {} if metric == "euclidean" else draw(some(s_weights=[data["w"].to_numpy()]))
     options |= {"discarded": flags} if metric != "euclidean" and draw(st.booleans()) else {}
-    terms = draw(st.sampled_from(["x + age", "x + age + group", "age + flag", "age * group"]))
+    # MatchIt's Mahalanobis distance is wrong once two columns are redundant: see the ledger.
+    last = "age * x" if "mahalanobis" in metric else "age * group"
+    terms = draw(st.sampled_from(["x + age", "x + age + group", "age + flag", last]))
     return {"metric": metric, "formula": f"treat ~ {terms}", "data": data, "options": options}
 
 

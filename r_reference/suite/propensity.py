@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
+from r_reference.strategies import WEIGHTINGS, cohorts
 from r_reference.suite.common import tool
 from r_reference.suite.matchit import ALL, CONDITIONS, lalonde
 from r_reference.suite.matchit_inputs import Inputs, registry, shared_scores, some, timed
-from r_reference.suite.strategies import WEIGHTINGS, cohorts
 
 _ESTIMANDS = ["ATE", "ATT", "ATC", "ATM", "ATO"]
 _AS_GLM = "the fit is R's own iteration, as in the glm pairs"
@@ -208,7 +208,7 @@ PAIRS = [
                 _SIZES,
             )
         ],
-        r_call="svymean(~race, subset(design, treat == 1)); svyvar(~age, subset(design, treat == 1))",
+        r_call="svyby(~age, ~treat, design, svymean); svyby(~age, ~treat, design, svyvar)",
         python_call='pi.table_one(data, treatment="treat", weights="w")',
     ),
     Pair(
@@ -233,8 +233,8 @@ PAIRS = [
         recorded_examples=5,
         packages=["survey"],
         conditions=_CONDITIONS,
-        r_call="svyglm(y ~ treat, svydesign(~site, weights = ~w, data = data), family = quasibinomial)",
-        python_call='pi.svyglm("y ~ treat", data, weights="w", cluster="site", family="quasibinomial")',
+        r_call="svyglm(y ~ treat, svydesign(~site, weights = ~w, data = data))",
+        python_call='pi.svyglm("y ~ treat", data, weights="w", cluster="site")',
     ),
     Pair(
         "propensity/effects",
@@ -245,7 +245,7 @@ PAIRS = [
         | {"*.std_error": Close(1e-9, reason=_AS_GLM), "*.df": Exact()},
         cases=[
             _employment("matching-weights", weighting={"estimand": "ATM"}),
-            _employment("pairs", "treat * (age + race)", matching={"caliper": 0.2}),
+            _employment("pairs", "treat * age + married", matching={"caliper": 0.2}),
             _employment("score-as-covariate", matching={"method": None}, adjust_for_score=True),
         ],
         strategy=_effects(),
@@ -263,7 +263,7 @@ PAIRS = [
         _estimates()
         | {"std_error": Close(1e-4, reason="marginaleffects takes forward differences")},
         cases=[
-            _employment("pairs", "treat * (age + race)", matching={"ratio": 2}),
+            _employment("pairs", "treat * (age + married)", matching={"ratio": 2}),
             _employment("overlap-weights", "treat + educ", weighting={"estimand": "ATO"}),
         ],
         strategy=_effects(models=1),

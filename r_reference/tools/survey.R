@@ -64,7 +64,8 @@ describe_groups <- function(data, variables, weights) {
       return(list(mean = means, sd = lapply(variances, sqrt), smd = smd))
     }
     spread <- Reduce(`+`, lapply(means, function(p) diag(p) - outer(p, p))) / 2
-    smd <- sqrt(sum(gap[-1] * solve(spread[-1, -1], gap[-1])))
+    free <- which(diag(spread) > 0)[-1]
+    smd <- sqrt(sum(gap[free] * solve(spread[free, free], gap[free])))
     list(mean = means, count = each(survey::svytotal), smd = smd)
   })
 }
