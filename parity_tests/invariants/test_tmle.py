@@ -1,5 +1,7 @@
 """Properties of TMLE and the Super Learner, and how they meet bad input."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -102,6 +104,23 @@ def test_a_scikit_learn_estimator_stands_in_for_sl_glm():
     ours = fit(DATA["score"], **options, q_sl_library=["SL.glm"])
     foreign = fit(DATA["score"], **options, q_sl_library=[LinearRegression()])
     assert foreign.estimates.estimate == approx(ours.estimates.estimate)
+
+
+def test_out_of_fold_propensities_do_not_know_the_rows_own_treatment():
+    forest = {"gform": None, "g_sl_library": [pi.learner("SL.randomForest", ntree=20)], "v_g": 2}
+    options = {"a": np.arange(400) % 2, "gbound": 1e-9, "evalatt": False, **forest}
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        fits = [fit(**options, cvginit=flag).g.predictions[:, 0] for flag in (False, True)]
+    inside, outside = (np.corrcoef(scores, options["a"])[0, 1] for scores in fits)
+    assert inside > 0.5
+    assert abs(outside) < 0.2
+
+
+def test_automate_chooses_the_documented_settings(monkeypatch):
+    monkeypatch.setattr("pyimpl.targeted.options.Q_LIBRARY", ["SL.mean", "SL.glm"])
+    chosen = {"v_q": 20, "v_g": 20, "v_delta": 20, "target_gwt": True, "prescreenw_g": False}
+    spelt_out = fit(**dict.fromkeys([*FORMULAS, "gbound"]), **QUICK, **chosen)
+    pd.testing.assert_frame_equal(fit(automate=True).tidy(), spelt_out.tidy())
 
 
 def test_poor_overlap_is_reported_and_drawn():

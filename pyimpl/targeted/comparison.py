@@ -95,7 +95,7 @@ def compare_tmle(
         caliper: For matching, in standard deviations of the score's logit.
         as_published: Report the treatment's coefficient in each logistic model, and run TMLE with
             in-sample predictions and bounds of 0.025 and 0.975. By default every odds ratio is
-            marginal, and the outcome predictions of TMLE are out-of-fold.
+            marginal, and all of TMLE's predictions are out-of-fold.
 
     >>> from pyimpl import datasets
     >>> compared = compare_tmle(

@@ -72,7 +72,7 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
     if options.b > 1:
         draws = _bootstrap(sample, outcome, arms, subgroups, options, stream)
         rows = [[draw[name] for name in terms] for draw in draws]
-        replicates = frozen([*rows, estimates.estimate])
+        replicates = frozen(np.vstack([rows, estimates.estimate]))
     return TmleResult(
         estimates=estimates,
         alpha_sig=alpha_sig,

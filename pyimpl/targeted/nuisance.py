@@ -10,7 +10,6 @@ from pyimpl.design.frames import Integers
 from pyimpl.errors import FitError, UnsupportedError
 from pyimpl.estimates import Floats
 from pyimpl.learners.interface import Training
-from pyimpl.learners.super_learner_folds import deal_clusters
 from pyimpl.learners.super_learner_library import Mask, correlations
 from pyimpl.rng.stream import RStream
 from pyimpl.targeted.fluctuation import Outcome
@@ -52,14 +51,12 @@ def fit_initial(sample: Sample, outcome: Outcome, options: Options, stream: RStr
     leading = {"Z": np.ones(len(sample)) if sample.z is None else sample.z, "A": sample.a}
     groups = _ARMS if sample.z is None else [{"Z": z, **arm} for z in (0, 1) for arm in _ARMS]
 
-    model, outer = options.q, None
+    model = options.q
     if model.given is not None:
         model = replace(model, given=outcome.working(model.given))
-    elif options.cvqinit:
-        outer = deal_clusters(sample.units, model.folds, stream)
     observed = None if sample.is_complete else sample.delta == 1
     q = Regression(sample, "Y", outcome.y, options.family, leading, everyone, groups, observed).fit(
-        model, stream, like_r, outer
+        model, stream, like_r
     )
     q = replace(q, predictions=np.clip(q.predictions, *outcome.limits))
 

@@ -31,7 +31,6 @@ class Options:
     g_delta: Model
     family: str
     logistic: bool
-    cvqinit: bool
     qbounds: Bounds | None
     alpha: float
     gbound: Bounds
@@ -49,17 +48,18 @@ class Options:
         library = as_library(Q_LIBRARY, "the library", self.like_r)
 
         def chosen(model: Model, size: int, discrete: bool = False) -> Model:
-            return Model(model.given, None, library, folds_for(size), discrete)
+            return replace(
+                model, formula=None, library=library, folds=folds_for(size), discrete=discrete
+            )
 
         size = effective_size(observed) if self.family == "binomial" else len(observed)
         gbound, floor = probability_bounds(None, sample)
         return replace(
             self,
-            q=chosen(self.q, size),
+            q=replace(chosen(self.q, size), out_of_fold=True),
             g=chosen(self.g, effective_size(sample.a)),
             g_z=replace(self.g_z, formula=None, library=library, discrete=False),
             g_delta=chosen(self.g_delta, effective_size(sample.delta), self.g_delta.discrete),
-            cvqinit=True,
             alpha=ALPHA,
             gbound=gbound,
             floor=floor,
@@ -70,7 +70,7 @@ class Options:
 
 def effective_size(binary: Floats) -> int:
     """Five times the smaller class, or the number of rows if that is less."""
-    smaller = min(np.count_nonzero(binary), np.count_nonzero(binary == 0))
+    smaller = min(int((binary != 0).sum()), int((binary == 0).sum()))
     return min(5 * smaller, len(binary)) or len(binary)
 
 

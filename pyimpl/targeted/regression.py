@@ -71,13 +71,17 @@ class NuisanceFit(Displayed):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What the user asked for: given predictions, or else a formula, or else the library."""
+    """What the user asked for: given predictions, or else a formula, or else the library.
+
+    With ``out_of_fold``, each row's predictions come from a fit that left its fold out.
+    """
 
     given: Floats | None
     formula: str | None
     library: Library
     folds: int
     discrete: bool
+    out_of_fold: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +101,10 @@ class Regression:
     settings: Sequence[Mapping[str, float]]
     rows: Mask | None = None
 
-    def fit(
-        self, model: Model, stream: RStream, like_r: bool, outer: Folds | None = None
-    ) -> NuisanceFit:
-        """With ``outer`` folds, each row's predictions come from a fit that left its fold out."""
+    def fit(self, model: Model, stream: RStream, like_r: bool) -> NuisanceFit:
         if model.given is not None:
             return NuisanceFit("supplied values", model.given)
+        outer = deal_clusters(self.sample.units, model.folds, stream) if model.out_of_fold else None
         if model.formula is not None:
             return self._fit_formula(model.formula, outer)
         return self._fit_library(model, stream, like_r, outer)
@@ -113,7 +115,8 @@ class Regression:
         family, link = FAMILIES[self.family]
         shifts = [_shift(design, setting) for setting in self.settings]
         eta = np.empty((len(shifts), len(weights)))
-        for fold in outer or [slice(None)]:
+        folds: Sequence[Integers | slice] = outer or [slice(None)]
+        for fold in folds:
             kept = weights if isinstance(fold, slice) else weights * outside(fold, len(weights))
             fit = irls.fit_arrays(
                 design.x.T, self.response, family=family, weights=kept, offset=design.offset
@@ -163,13 +166,13 @@ class Regression:
         fixed = np.stack([self._fixed(x, setting) for setting in self.settings])
         # R hands the outcome's learners every setting, and the others only the observed rows.
         # A forest's draws depend on what it is handed.
-        handed = np.concatenate([x[None], fixed]) if self.name == "Y" else x[None]
+        handed = np.concatenate([x[None], fixed]) if self.name == "Y" or outer else x[None]
         folds = deal_clusters(sample.units[rows], model.folds, stream)
         fit = stack(model.library, everyone.rows(rows), _flat(handed), folds, stream, like_r=like_r)
         fit = fit.discrete() if model.discrete else fit
 
         if outer:
-            means = np.empty(fixed.shape[:2])
+            means: Floats = np.empty(fixed.shape[:2])
             for fold in outer:
                 rest = rows & outside(fold, len(x))
                 inner = deal_clusters(sample.units[rest], model.folds, stream)
@@ -205,7 +208,7 @@ def _refit(
     """Retrain the learners that have weight, and combine them with the weights of the full fit."""
     used = np.flatnonzero(fit.weights > 0)
     if len(used) == 0:
-        raise FitError("all learners of the outcome have weight zero")
+        raise FitError("all the learners have weight zero")
     library = tuple(model.library[place] for place in used)
     # R cross-validates again here and ignores the result. Its draws matter only while the
     # stream is still R's.
@@ -215,7 +218,7 @@ def _refit(
     weights = fit.weights[used]
     for place, why in refitted.failures.items():
         weights[place] = 0.0
-        message = f"{library[place].name} failed in a fold of the outcome model: {why}"
+        message = f"{library[place].name} failed in a fold: {why}"
         if not weights.any():
             raise FitError(message)
         warnings.warn(f"{message}; it gets weight zero there", DataWarning, 2)
@@ -237,7 +240,7 @@ def _shift(design: Design, setting: Mapping[str, float]) -> tuple[Integers, Floa
     return (
         columns,
         values - design.x[:, columns],
-        None if offset is None else offset - design.offset,
+        None if offset is None or design.offset is None else offset - design.offset,
     )
 
 

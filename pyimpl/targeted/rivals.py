@@ -144,7 +144,7 @@ class Rivals:
             v_delta=5,
             evalatt=False,
             seed=self.stream,
-            **(_OLDER_SETTINGS if plan.as_published else {"prescreenw_g": False}),
+            **(_OLDER_SETTINGS if plan.as_published else {"prescreenw_g": False, "cvginit": True}),
         )
         return fit.estimates.select(["OR"])
 

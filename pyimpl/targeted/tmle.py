@@ -43,6 +43,7 @@ def tmle(
     qbounds: Any = None,
     q_sl_library: Any = Q_LIBRARY,
     cvqinit: bool = True,
+    cvginit: bool = False,
     g1w: Any = None,
     gform: str | None = None,
     gbound: Any = None,
@@ -91,6 +92,7 @@ def tmle(
         qform, gform, g_zform, g_deltaform: Formulas in ``Y``, ``A``, ``Z``, ``Delta`` and the
             columns of ``w``. A model with neither predictions nor a formula uses its library.
         cvqinit: Whether the initial outcome predictions are out-of-fold.
+        cvginit: The same for the other models, which R does not offer. Forests need it.
         qbounds, alpha: The range of the outcome, and the bound on predictions once it is [0, 1].
         gbound: The lower bound on g_a, or both bounds; by default 5 / (sqrt(n) log n).
         prescreenw_g, min_retain: Whether a lasso of the outcome chooses the covariates of g, and
@@ -136,9 +138,10 @@ def tmle(
     if family == "binomial":
         qbounds = (0, 1)
     bounds, floor = probability_bounds(gbound, sample)
-    model = partial(_model, like_r=like_r)
+    model = partial(_model, like_r=like_r, out_of_fold=checks.flag(cvginit, "cvginit"))
+    cvqinit = checks.flag(cvqinit, "cvqinit")
     options = Options(
-        q=model("q", given_q, qform, q_sl_library, v_q, q_discretesl),
+        q=model("q", given_q, qform, q_sl_library, v_q, q_discretesl, out_of_fold=cvqinit),
         g=model("g", given_g, gform, g_sl_library, v_g, g_discretesl),
         g_z=model("g_z", given_z, g_zform, g_sl_library, folds_z, g_discretesl),
         g_delta=model(
@@ -146,7 +149,6 @@ def tmle(
         ),
         family=family,
         logistic=logistic,
-        cvqinit=checks.flag(cvqinit, "cvqinit"),
         qbounds=None if qbounds is None else pair(qbounds, "qbounds"),
         alpha=checks.probability(alpha, "alpha"),
         gbound=bounds,
@@ -171,6 +173,7 @@ def _model(
     folds: int,
     discrete: bool,
     like_r: bool,
+    out_of_fold: bool,
 ) -> Model:
     if not (formula is None or isinstance(formula, str)):
         raise ArgumentError(f"{name}form must be a formula, as text; got {formula!r}")
@@ -180,4 +183,5 @@ def _model(
         as_library(library, f"{name}_sl_library", like_r) if formula is None else (),
         checks.count(folds, f"v_{name.removeprefix('g_')}", minimum=2),
         checks.flag(discrete, f"{name}_discretesl"),
+        out_of_fold,
     )

@@ -184,8 +184,13 @@ def _table_of_counts(**cells: tuple[int, int, int]) -> pd.DataFrame:
 
 def _witnesses() -> list[Case]:
     """Saturated models, whose answers parity_tests/by_hand/test_tmle.py works out."""
-    exact = {"qform": "Y ~ A", "gform": "A ~ 1", "g_deltaform": "Delta ~ A", "gbound": 0.001}
-    exact |= {"cvqinit": False, "family": "binomial"}  # type: ignore[dict-item]
+    exact: dict[str, Any] = {
+        "qform": "Y ~ A",
+        "gform": "A ~ 1",
+        "g_deltaform": "Delta ~ A",
+        "gbound": 0.001,
+    }
+    exact |= {"cvqinit": False, "family": "binomial"}
     lost = _table_of_counts(a0=(18, 54, 8), a1=(4, 4, 12))
     whole = _table_of_counts(a0=(10, 30, 0), a1=(15, 5, 0))
     whole["w"] = 1 + 2 * whole["treat"]
@@ -229,8 +234,12 @@ def _learner_cases(library: Sequence[str], *, prescreen: bool = False) -> list[C
 
 
 def _bart_case(name: str, *data: Any, **options: Any) -> Case:
-    chosen = libraries(["SL.glm", "SL.shortBart"]) | {"v_q": 2, "v_g": 2, "prescreenw_g": False}
-    given = inputs(*data, **chosen, **options, evalatt=False)
+    chosen: dict[str, Any] = libraries(["SL.glm", "SL.shortBart"]) | {
+        "v_q": 2,
+        "v_g": 2,
+        "prescreenw_g": False,
+    }
+    given = dict(case(name, *data, **chosen, **options, evalatt=False).inputs)
     del given["seed"]
     return Case(name, given | {"seeds": np.arange(1.0, 13)})
 
@@ -253,7 +262,7 @@ def _benchmark(label: str, sizes: Sequence[int], target: float, **options: Any) 
 
 
 def _pair(name: str, call: str, **parts: Any) -> Pair:
-    defaults = {
+    defaults: dict[str, Any] = {
         "python": calls.tmle_in_full,
         "r": tool("tmle_in_full", "tmle.R"),
         "tolerances": SAME_STEPS,

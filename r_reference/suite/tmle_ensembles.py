@@ -12,6 +12,7 @@ from r_reference.strategies import cohort, cohorts, seeds, wide_cohort
 from r_reference.suite import tmle_calls as calls
 from r_reference.suite.common import tool
 from r_reference.suite.tmle_calls import THREE, case, inputs
+from r_reference.tolerances import Tolerance
 
 _BIRTHS = (Dataset("birthwt"), ["age", "lwt", "smoke", "ht", "ui"], {"y": "low"})
 _NUMBERS = ["x", "z", "age", "treat"]
@@ -33,7 +34,7 @@ _CONDITIONS = {
         one_sided="the port's learners never warn",
     ),
 }
-_SHARED = {
+_SHARED: dict[str, Tolerance] = {
     "first_fold": Exact("the same shuffle"),
     "next_uniform": Exact("the stream ends where R's does"),
     "cv_risk": Close(1e-8, reason="the same fits, so only rounding differs"),
