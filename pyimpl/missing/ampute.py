@@ -113,8 +113,9 @@ def ampute(
             pattern's only row scores zero, apply the pattern to every row.
 
     >>> import pyimpl as pi
-    >>> ampute(pi.datasets.load("lalonde"), 0.3, seed=1).incomplete.sum().item()
-    0
+    >>> births = pi.datasets.load("birthwt")[["age", "lwt", "bwt"]]
+    >>> len(births) - len(ampute(births, 0.3, seed=1).amp.dropna())
+    68
     """
     checks.no_others("ampute", others)
     checks.choice(checks.flag(cont, "cont"), "cont", [True], r_only=[False])

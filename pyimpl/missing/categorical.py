@@ -16,6 +16,7 @@ from scipy import special
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
+from pyimpl.missing.loops import describe
 from pyimpl.missing.task import Task, draw_noise
 from pyimpl.models.bfgs import minimize_bfgs
 from pyimpl.models.irls import fit_arrays
@@ -72,7 +73,7 @@ def impute_polr(task: Task) -> Floats:
 def _draw_class(task: Task, model: Callable[[_Sample, Floats], _Prediction]) -> Floats:
     sample = _augmented(task)
     found = model(sample, task.wanted)
-    mean, sd = sample.xt.mean(axis=1), sample.xt.std(axis=1)
+    mean, sd = describe(sample.xt, np.arange(len(sample.xt)))[:2]
     mean[0], sd[0] = 0.0, 1.0
     is_awkward = ((sd < 1 / _AWKWARD) | (np.abs(mean) > _AWKWARD * sd)).any()
     if (is_awkward or not found.converged) and not task.like_r:
@@ -110,22 +111,18 @@ def _augmented(task: Task) -> _Sample:
     Together they weigh as much as one row for each coefficient. R adds none where there is no
     predictor, or only one row without an observed value.
     """
-    variable, x = task.variable, task.everyone[1:]
+    variable, width = task.variable, len(task.rows) - 1
     codes, ones = task.y.astype(np.int64), np.ones(len(task.y))
     classes = np.arange(max(variable.classes, 2))
-    if len(x) == 0 or len(task.current) - len(codes) == 1:
+    if width == 0 or len(variable.values) - len(codes) == 1:
         return _Sample(task.known, codes, ones, classes)
 
-    present = np.array([code for code in classes if (task.current == code).any()])
+    present = np.array([code for code in classes if code in variable.values or code in task.latest])
     if variable.kind in ("factor", "text"):
         # R rebuilds an unordered factor from its labels here, which sorts them.
         classes = variable.collated[np.isin(variable.collated, present)]
-    mean, sd = x.mean(axis=1), x.std(axis=1, ddof=1)
-    if np.isnan(mean).any():
-        mean, sd = np.nanmean(x, axis=1), np.nanstd(x, axis=1, ddof=1)
-    high = np.minimum(mean + 0.5 * sd, np.fmax.reduce(x, axis=1))
-    low = np.maximum(mean - 0.5 * sd, np.fmin.reduce(x, axis=1))
-    width = len(x)
+    mean, sd, least, greatest = describe(task.design, task.rows[1:])
+    high, low = np.minimum(mean + 0.5 * sd, greatest), np.maximum(mean - 0.5 * sd, least)
     rows = np.empty((width + 1, width, len(present), 2))
     rows[0], rows[1:] = 1.0, mean[:, None, None, None]
     rows[np.arange(1, width + 1), np.arange(width)] = np.column_stack([high, low])[:, None, :]

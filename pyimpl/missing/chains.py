@@ -8,6 +8,7 @@ from pyimpl.errors import DataError, FitError
 from pyimpl.estimates import Floats
 from pyimpl.missing.categorical import impute_logreg, impute_polr, impute_polyreg
 from pyimpl.missing.linear import impute_norm, impute_pmm
+from pyimpl.missing.loops import Positions, gather
 from pyimpl.missing.plan import Event, Plan
 from pyimpl.missing.task import Task, usable_predictors
 from pyimpl.missing.variables import Variable
@@ -59,6 +60,8 @@ class Chains:
         self.model_rows = {
             at: np.flatnonzero([True, *plan.predictors[at, owners]]) for at in self.visits
         }
+        # Reused by every step: fresh memory of this size costs as much as the step itself.
+        self.room = np.empty((2, self.design.size))
         self.has_gaps = any(len(variables[at].missing) and at not in self.draws for at in used)
 
     def advance(self, iteration: int) -> None:
@@ -80,28 +83,33 @@ class Chains:
 
     def _impute(self, at: int, chain: int, iteration: int) -> None:
         variable, method, rows = self.variables[at], self.plan.methods[at], self.model_rows[at]
-        everyone = self.design[rows]
-        observed, fillable = self._usable_rows(variable, everyone)
-        known, y = everyone.take(observed, axis=1), variable.values[observed]
-        usable = np.append(True, usable_predictors(known[1:], y, self.like_r))
+        observed, fillable = self._usable_rows(variable, rows)
+        known, centred = self.room[:, : len(rows) * len(observed)].reshape(2, len(rows), -1)
+        gather(self.design, rows, observed, known)
+        y = variable.values[observed]
+        usable = np.append(True, usable_predictors(known[1:], y, centred, self.like_r))
         if not usable.all():
             dropped = ", ".join(self.names[rows[~usable]])
             self.events.append(Event(iteration, chain, variable.name, method, f"without {dropped}"))
-            everyone, known = everyone[usable], known[usable]
-        current, draws = variable.values.copy(), self.draws[at][chain]
-        current[variable.missing] = draws
-        wanted = everyone.take(variable.missing[fillable], axis=1)
+            rows, known = rows[usable], known[usable]
+        draws, targets = self.draws[at][chain], variable.missing[fillable]
+        wanted = np.empty((len(rows), len(targets)))
+        gather(self.design, rows, targets, wanted)
         task = Task(
-            variable, current, everyone, known, y, wanted, self.stream, self.donors, self.like_r
-        )
+            variable, draws, self.design, rows, known, y, wanted,
+            self.stream, self.donors, self.like_r,
+        )  # fmt: skip
+        filled = _IMPUTERS[method](task)
         draws[:] = np.nan
-        draws[fillable] = _IMPUTERS[method](task)
+        draws[fillable] = filled
 
-    def _usable_rows(self, variable: Variable, xt: Floats) -> tuple[np.ndarray, np.ndarray | slice]:
+    def _usable_rows(
+        self, variable: Variable, rows: Positions
+    ) -> tuple[Positions, np.ndarray | slice]:
         """The rows to fit to, and which missing ones to fill: a gap in a predictor bars a row."""
         if not self.has_gaps:
             return variable.observed, slice(None)
-        complete = ~np.isnan(xt).any(axis=0)
+        complete = ~np.isnan(self.design[rows]).any(axis=0)
         observed = variable.observed[complete[variable.observed]]
         fillable = complete[variable.missing]
         if len(observed) < 2 or not fillable.any():

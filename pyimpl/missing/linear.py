@@ -11,7 +11,7 @@ import numpy as np
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
-from pyimpl.missing.donors import Positions, predict, walk_outwards
+from pyimpl.missing.loops import Positions, predict, ranked_neighbours
 from pyimpl.missing.task import Task, draw_noise
 from pyimpl.models.irls import fit_arrays
 from pyimpl.models.links import GAUSSIAN
@@ -34,10 +34,7 @@ def impute_pmm(task: Task) -> Floats:
     shuffle = task.stream.sample_indices(len(means))
     queue = shuffle[_stable_order(means[shuffle])]
     ranks = task.stream.sample_indices(min(task.donors, len(means)), len(targets), replace=True)
-    ascending = means[queue]
-    chosen = np.searchsorted(ascending, targets)
-    walk_outwards(ascending, targets, ranks, chosen)
-    return task.y[queue[chosen]]
+    return task.y[queue[ranked_neighbours(means[queue], targets, ranks)]]
 
 
 def _stable_order(values: Floats) -> Positions:

@@ -54,7 +54,7 @@ def mice(
     >>> import pyimpl as pi
     >>> imputed = mice(pi.datasets.load("airquality"), seed=1)
     >>> imputed.imp["Ozone"].iloc[0].tolist()
-    []
+    [6.0, 19.0, 14.0, 8.0, 14.0]
     """
     checks.no_others("mice", others)
     checks.choice(checks.flag(print_flag, "print_flag"), "print_flag", [False], r_only=[True])
@@ -95,7 +95,7 @@ def mice(
             DataWarning,
             stacklevel=2,
         )
-    if stuck := [name for name in imputed.unimputed if imputed.method[name]]:
+    if stuck := [name for name in imputed.unimputed if name in imputed.chain_mean]:
         warnings.warn(
             f"{stuck[0]!r} keeps missing values in the rows where a predictor is left unimputed",
             DataWarning,

@@ -17,6 +17,7 @@ from pyimpl.missing.variables import Variable, varies
 METHODS = ("pmm", "norm", "logreg", "polyreg", "polr")
 MOST_CLASSES = 50
 MOST_COLUMNS = 2000
+MOST_CELLS = 250_000_000
 
 # fmt: off
 _R_ONLY = (
@@ -137,17 +138,23 @@ def _check_suits(variable: Variable, method: str) -> None:
 
 
 def _check_sizes(variables: list[Variable], plan: Plan) -> None:
-    predicts = plan.predictors[[bool(method) for method in plan.methods]].any(axis=0)
-    for variable, method, is_used in zip(variables, plan.methods, predicts, strict=True):
-        is_free_text = variable.kind == "text" and (is_used or method)
-        if variable.classes > MOST_CLASSES and (is_free_text or method in ("polyreg", "polr")):
+    is_imputed = np.array([bool(method) for method in plan.methods])
+    columns = 0
+    for at in np.flatnonzero(is_imputed | plan.predictors[is_imputed].any(axis=0)):
+        variable = variables[at]
+        is_limited = variable.kind == "text" or plan.methods[at] in ("polyreg", "polr")
+        if is_limited and variable.classes > MOST_CLASSES:
             raise LimitError(
                 f"column {variable.name!r} has {variable.classes} categories, and the limit is "
                 f"{MOST_CLASSES}; if it is an identifier, make it the index"
             )
-    columns = sum(max(variables[at].classes - 1, 1) for at in np.flatnonzero(predicts))
-    if columns > MOST_COLUMNS:
-        raise LimitError(f"the predictors make {columns} columns, and the limit is {MOST_COLUMNS}")
+        columns += max(variable.classes - 1, 1)
+    rows = len(variables[0].values)
+    if columns > MOST_COLUMNS or columns * rows > MOST_CELLS:
+        raise LimitError(
+            f"the design would have {rows:,} rows and {columns:,} columns; the limits are "
+            f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells"
+        )
 
 
 def _predictors(names: list[Hashable], matrix: Any) -> NDArray[np.bool_]:

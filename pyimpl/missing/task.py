@@ -21,15 +21,16 @@ class Task:
     """Designs are transposed, and their first row is the intercept.
 
     Attributes:
-        current: The variable on every row, with its latest imputations.
-        everyone: The design on every row.
+        latest: The variable's latest imputations.
+        design, rows: Every predictor on every row of the data, and those that this model uses.
         known, y: The design and the variable on the rows that the model is fitted to.
         wanted: The design on the rows to impute.
     """
 
     variable: Variable
-    current: Floats
-    everyone: Floats
+    latest: Floats
+    design: Floats
+    rows: NDArray[np.int64]
     known: Floats
     y: Floats
     wanted: Floats
@@ -38,15 +39,16 @@ class Task:
     like_r: bool
 
 
-def usable_predictors(xt: Floats, y: Floats, like_r: bool) -> NDArray[np.bool_]:
+def usable_predictors(xt: Floats, y: Floats, centred: Floats, like_r: bool) -> NDArray[np.bool_]:
     """Those that vary, are no stand-in for ``y``, and are not nearly collinear.
 
     While the correlation matrix is nearly singular, the predictor that weighs most in its weakest
     direction goes. R calls any variance below 1e-4 nothing, whatever the units.
+    ``centred`` is room to work in, with one row more than ``xt``.
     """
-    centred = np.concatenate([xt, y[None, :]])
-    means = centred.mean(axis=1)
-    centred -= means[:, None]
+    means = np.append(xt.mean(axis=1), y.mean())
+    np.subtract(xt, means[:-1, None], out=centred[:-1])
+    np.subtract(y, means[-1], out=centred[-1])
     covariance = centred @ centred.T / (len(y) - 1)
     variance = covariance.diagonal()
     spread = variance > _LEAST_VARIANCE_IN_R if like_r else varies(variance, means)

@@ -77,8 +77,8 @@ class _Likelihood:
     def split(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The slopes; and the first cut followed by the gaps."""
         width = len(self.xt)
-        gaps = np.exp(parameters[width:])
-        gaps[0] = parameters[width]
+        gaps = parameters[width:].copy()
+        gaps[1:] = np.exp(gaps[1:])
         return parameters[:width], gaps
 
     def loss(self, parameters: Floats) -> tuple[float, Floats]:
