@@ -26,6 +26,10 @@ MOST_CELLS = 500_000_000
 
 def variables_of(design: Design) -> Variables:
     """The right-hand side's variables, copied from the user's data."""
+    if not design.levels and all(len(term.variables) == 1 for term in design.terms):
+        columns = design.x.T[int(design.has_intercept) :]
+        columns.flags.writeable = False
+        return dict(zip(design.names[int(design.has_intercept) :], columns, strict=True))
     return {str(name): _own(column) for name, column in design.model_frame().items()}
 
 
@@ -76,6 +80,8 @@ def main_effect_columns(variables: Variables) -> Floats:
 
 def distance_columns(design: Design) -> Floats:
     """As ``main_effect_columns``, for a design's terms."""
+    if design.terms and not design.levels:
+        return design.x[:, int(design.has_intercept) :]
     variables, blocks = variables_of(design), []
     for at, term in enumerate(design.terms):
         factors = []
