@@ -10,7 +10,7 @@ from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
 from pyimpl.learners.cart_splits import split_node, summarise
 from pyimpl.learners.interface import Fitted, Training, by_column
-from pyimpl.learners.orderings import STACK_SIZE, Keys, median_sort, ranked
+from pyimpl.learners.orderings import STACK_SIZE, median_sort, ranked
 from pyimpl.learners.trees import NODE, Nodes, add_predictions
 from pyimpl.rng.stream import RStream
 
@@ -62,7 +62,7 @@ def fit_tree(
         training.require_two_classes("rpart")
     bucket = max(round(minsplit / 3), 1) if minbucket is None else minbucket
     grower = _Grower(training, minsplit, bucket, like_r)
-    root = grower.leaf(grower.unsorted)
+    root = grower.leaf(*summarise(grower.unsorted, grower.y, grower.w, grower.priors))
     grower.cost = cp * root.risk
     grower.grow(root, 0, len(training.y), maxdepth, root.risk)
 
@@ -79,6 +79,7 @@ class _Grower:
     def __init__(self, training: Training, minsplit: int, bucket: int, like_r: bool) -> None:
         self.xt, self.y, self.w = by_column(training.x), training.y.copy(), training.weights.copy()
         self.minsplit, self.bucket = minsplit, bucket
+        self.some_weightless = not self.w.all()
         self.keys = ranked(self.xt)
         self.unsorted = self.keys[0].copy()
         pending = np.empty(STACK_SIZE, np.int64)
@@ -96,8 +97,7 @@ class _Grower:
             if like_r:
                 self.distortion = np.minimum(wide, 1.0).tolist()
 
-    def leaf(self, keys: Keys) -> _Branch:
-        risk, first, second = summarise(keys, self.y, self.w, self.priors)
+    def leaf(self, risk: float, first: float, second: float) -> _Branch:
         if len(self.priors):
             zeros, ones = first * self.distortion[0], second * self.distortion[1]
             first = ones / (zeros + ones)
@@ -108,33 +108,27 @@ class _Grower:
         hope = min(node.risk, ceiling)
         if stop - start < self.minsplit or hope <= self.cost or depth == 0:
             return
-        column, threshold, middle, rising, self.largest_gain = split_node(
-            self.xt, self.keys, start, stop, self.y, self.w, self.priors, self.bucket, node.risk,
-            self.largest_gain, self.goes_right,
+        column, threshold, middle, rising, self.largest_gain, below, above = split_node(
+            self.xt, self.keys, start, stop, self.y, self.w, self.priors, self.some_weightless,
+            self.bucket, node.risk, self.largest_gain, self.goes_right,
         )  # fmt: skip
         if column < 0 or middle == start:
             return
         spans = [(start, middle), (middle, stop)][:: 1 if rising else -1]
-        lower, higher = (self.leaf(self.keys[0, low:high]) for low, high in spans)
+        children = self.leaf(*below), self.leaf(*above)
+        lower, higher = children if rising else children[::-1]
         self.grow(lower, *spans[0], depth - 1, hope - self.cost)
         hope = max((node.risk - lower.leaf_risk) / (lower.splits + 1), node.risk - lower.risk)
         self.grow(higher, *spans[1], depth - 1, min(hope, ceiling) - self.cost)
 
         # A child worth less than its parent would be pruned first, so it counts as a leaf.
-        kept = [(child.leaf_risk, child.splits) for child in (lower, higher)]
-        weaker_first = (0, 1) if higher.worth > lower.worth else (1, 0)
-        for side in weaker_first:
-            child = (lower, higher)[side]
-            if _worth(node.risk, kept) <= child.worth:
-                break
-            kept[side] = child.risk, 0
-        node.worth = _worth(node.risk, kept)
+        left_over, splits = lower.leaf_risk + higher.leaf_risk, lower.splits + higher.splits + 1
+        weaker, stronger = (lower, higher) if higher.worth > lower.worth else (higher, lower)
+        if (node.risk - left_over) / splits > weaker.worth:
+            left_over, splits = weaker.risk + stronger.leaf_risk, stronger.splits + 1
+            if (node.risk - left_over) / splits > stronger.worth:
+                left_over, splits = weaker.risk + stronger.risk, 1
+        node.worth = (node.risk - left_over) / splits
         if node.worth > self.cost:
-            node.leaf_risk, node.splits = kept[0][0] + kept[1][0], kept[0][1] + kept[1][1] + 1
-            node.column, node.threshold = column, threshold
-            node.children = (lower, higher) if rising else (higher, lower)
-
-
-def _worth(risk: float, kept: list[tuple[float, int]]) -> float:
-    (first_risk, first_splits), (second_risk, second_splits) = kept
-    return (risk - (first_risk + second_risk)) / (first_splits + second_splits + 1)
+            node.leaf_risk, node.splits = left_over, splits
+            node.column, node.threshold, node.children = column, threshold, children

@@ -25,9 +25,17 @@ STACK_SIZE = 256
 def ranked(xt: Floats) -> Keys:
     """The key of every cell, in the order of the rows."""
     keys = np.empty(xt.shape, np.uint64)
-    for column, values in zip(keys, xt, strict=True):
-        column[:] = np.unique(values, return_inverse=True)[1]
-    return keys << ROW_BITS | np.arange(xt.shape[1], dtype=np.uint64)
+    _fill_keys(xt, np.argsort(xt, axis=1), keys)
+    return keys
+
+
+@kernel(allocates=False)
+def _fill_keys(xt: Floats, order: NDArray[np.int64], keys: Keys) -> None:
+    for j in range(len(xt)):
+        rank, previous = np.uint64(0), xt[j, order[j, 0]]
+        for row in order[j]:
+            rank, previous = rank + np.uint64(xt[j, row] > previous), xt[j, row]
+            keys[j, row] = rank << ROW_BITS | np.uint64(row)
 
 
 @kernel
@@ -114,13 +122,14 @@ def median_sort(keys: Keys, pending: NDArray[np.int64]) -> None:
         pivot = max(min(a, b), min(max(a, b), c))
         up, down = low, high
         while up < down:
-            while rank_of(keys[up]) < pivot:
-                up += 1
-            while rank_of(keys[down]) > pivot:
-                down -= 1
-            if up < down:
-                _exchange_if_above(keys, np.uint64(up), np.uint64(down))
-                up, down = up + 1, down - 1
+            # Each end steps past a value on its own side; where both are stuck, they exchange.
+            first, last = keys[np.uint64(up)], keys[np.uint64(down)]
+            low_fits, high_fits = rank_of(first) < pivot, rank_of(last) > pivot
+            stuck = not (low_fits | high_fits)
+            exchange = stuck & (rank_of(first) > rank_of(last))
+            keys[np.uint64(up)] = last if exchange else first
+            keys[np.uint64(down)] = first if exchange else last
+            up, down = up + (low_fits | stuck), down - (high_fits | stuck)
         while up > low and rank_of(keys[up]) >= pivot:
             up -= 1
         while down < high and rank_of(keys[down]) <= pivot:
