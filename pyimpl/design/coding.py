@@ -36,14 +36,14 @@ def choose_codings(
     *,
     intercept: bool,
     contrasts: bool,
-) -> list[tuple[Coding, ...]]:
+) -> dict[tuple[str, ...], tuple[Coding, ...]]:
     """R's rule: a factor gets contrasts where the rest of its term lies within an earlier term.
 
     Without an intercept, the first factor of all gets an indicator for every level.
     """
     holders: dict[str, set[int]] = {}
     needs_constant = not intercept
-    chosen = []
+    chosen = {}
     for position, term in enumerate(terms):
         codings: list[Coding] = []
         for label in term:
@@ -59,7 +59,7 @@ def choose_codings(
             needs_constant = False
         for label in term:
             holders.setdefault(label, set()).add(position)
-        chosen.append(tuple(codings))
+        chosen[term] = tuple(codings)
     return chosen
 
 

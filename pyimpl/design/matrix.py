@@ -294,8 +294,7 @@ def build_design(
     model = expand(formula, frame.columns)
     set_aside = [label for label, node in model.variables.items() if node.calls(*specials)]
     terms = _usable_terms(model, set_aside)
-    in_columns = [term for term in terms if not set(term).issubset(set_aside)]
-    predictors = {label for term in in_columns for label in term}
+    predictors = {label for term in terms for label in term}
     active = predictors.union(model.offsets)
     nodes = {label: node for label, node in model.variables.items() if label in active}
     given = {
@@ -321,10 +320,14 @@ def build_design(
         if label in predictors:
             variables[label] = modelframe.as_predictor(label, values[label], contrasts=contrasts)
     has_intercept = model.intercept and intercept
+    # Terms without columns still count as the margins of later ones.
     codings = choose_codings(
-        terms, values | variables, intercept=model.intercept or not intercept, contrasts=contrasts
+        model.terms,
+        values | variables,
+        intercept=model.intercept or not intercept,
+        contrasts=contrasts,
     )
-    coded = [pair for pair in zip(terms, codings, strict=True) if not set(pair[0]) <= {*set_aside}]
+    coded = [(term, codings[term]) for term in terms]
     placed, names = lay_out(coded, variables, intercept=has_intercept, rows=len(rows))
     return Design(
         formula=model.text,
@@ -352,7 +355,7 @@ def build_design(
 
 
 def _usable_terms(model: Formula, set_aside: list[str]) -> list[tuple[str, ...]]:
-    terms = list(model.terms)
+    terms = [term for term in model.terms if not set(term).issubset(set_aside)]
     if model.response and (model.response.text,) in terms:
         message = (
             f"the response {model.response.text} is on the right-hand side too, and was dropped"
@@ -362,7 +365,7 @@ def _usable_terms(model: Formula, set_aside: list[str]) -> list[tuple[str, ...]]
     for label, node in model.variables.items():
         if node.calls("Surv") or (node.calls("cluster") and label not in set_aside):
             raise FormulaError(f"{label} cannot be a predictor in this model")
-        if node.calls("cluster") and any(label in term and len(term) > 1 for term in terms):
+        if node.calls("cluster") and any(label in term and len(term) > 1 for term in model.terms):
             raise FormulaError(f"{label} cannot be part of an interaction")
     return terms
 

@@ -80,19 +80,22 @@ def set_target_msm(
     formula: str,
     t: Any = None,
     family: str = "quasibinomial",
-    hazard: bool = True,
+    hazard: bool | None = None,
 ) -> DAG:
     """The DAG with a working marginal structural model as target: simcausal's ``set.targetMSM``.
 
     The target is the coefficients of ``glm(formula)`` on all actions' data in long form.
     ``S(...)`` in the formula holds an expression as a node's would be, such as
-    ``S(mean(A[0:t]))``. ``hazard=False`` carries the outcome forward, to model cumulative risk.
+    ``S(mean(A[0:t]))``. An outcome that ends follow-up needs ``hazard``: true models the hazard,
+    and false carries the outcome forward to model the cumulative risk.
     See ``eval_target`` for an example.
     """
     steps, tree = _outcome_steps(dag, outcome, t), parse(formula)
     if not tree.calls("~") or outcome not in tree.arguments[0].symbols or len(tree.arguments) < 2:
         raise FormulaError(f"the formula must have {outcome} on the left of a ~; got {formula!r}")
-    return dag.with_target(_Target(outcome, steps, tree, family, not checks.flag(hazard, "hazard")))
+    if hazard is not None or any(step.efu for step in steps):
+        hazard = checks.flag(hazard, "hazard")
+    return dag.with_target(_Target(outcome, steps, tree, family, carry_forward=not hazard))
 
 
 def eval_target(

@@ -12,22 +12,17 @@ from pyimpl.simulate.nodes import action, node
 from pyimpl.simulate.sampling import sim
 from pyimpl.simulate.targets import eval_target, set_target_e
 
-MODEL = DAG(
-    [
-        node("W1", "rbern", prob=0.6),
-        node("W2", "rnorm", mean=60, sd=8),
-        node("W3", "rnorm", mean=35, sd=6),
-        node("W4", "rnorm", mean="97 - 7 * W1", sd=30),
-        node("W5", "rbern", prob="plogis(-2 + 0.05 * W2)"),
-        node("W6", "rbern", prob="plogis(-12 + 0.5 * W3 - W1)"),
-        node("Z", "rbern", prob="plogis(-2 + 0.05 * W3 - 0.2 * W5 + 0.1 * W6)"),
-        node(
-            "Y", "rbern", prob="plogis(-3 + Z - 0.05 * W2 + 0.05 * W4 - 0.8 * W1 - 0.2 * W1 * W2)"
-        ),
-        action("Z1", node("Z", "rbern", prob=1)),
-        action("Z0", node("Z", "rbern", prob=0)),
-    ]
+NODES = (
+    node("W1", "rbern", prob=0.6),
+    node("W2", "rnorm", mean=60, sd=8),
+    node("W3", "rnorm", mean=35, sd=6),
+    node("W4", "rnorm", mean="97 - 7 * W1", sd=30),
+    node("W5", "rbern", prob="plogis(-2 + 0.05 * W2)"),
+    node("W6", "rbern", prob="plogis(-12 + 0.5 * W3 - W1)"),
+    node("Z", "rbern", prob="plogis(-2 + 0.05 * W3 - 0.2 * W5 + 0.1 * W6)"),
+    node("Y", "rbern", prob="plogis(-3 + Z - 0.05 * W2 + 0.05 * W4 - 0.8 * W1 - 0.2 * W1 * W2)"),
 )
+MODEL = DAG([*NODES, *(action(f"Z{z}", node("Z", "rbern", prob=z)) for z in (1, 0))])
 
 
 def draw_cohort(n: int, seed: Seed = None) -> pd.DataFrame:

@@ -1,0 +1,197 @@
+"""DAG simulation against simcausal, and against base R drawing node by node."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyimpl as pi
+from r_reference import Benchmark, Case, Close, Condition, Exact, Pair
+from r_reference.suite import dag_inputs
+from r_reference.suite.common import tool
+from r_reference.suite.dag_inputs import Spec, intervention, listed, spec
+
+
+def _rshifted(stream: Any, n: int, shift: Any) -> Any:
+    return shift + stream.rexp(n) - stream.runif(n)
+
+
+def _nodes(specs: dict[str, Spec]) -> list[Any]:
+    return [
+        pi.node(
+            each["name"],
+            _rshifted if each["distr"] == "rshifted" else each["distr"],
+            t=each["t"],
+            efu=each["efu"],
+            **each["parameters"],
+        )
+        for each in specs.values()
+    ]
+
+
+def _dag(nodes: dict[str, Spec], actions: Any, latent: str | None) -> Any:
+    interventions = [
+        pi.action(name, _nodes(each["nodes"]), **(each["attributes"] or {}))
+        for name, each in (actions or {}).items()
+    ]
+    return pi.DAG([*_nodes(nodes), *interventions], latent_v=latent or ())
+
+
+def _simulate(nodes: Spec, actions: Any = None, latent: Any = None, **run: Any) -> Spec:
+    dag = _dag(nodes, actions, latent)
+    worlds = {"observed": pi.sim(dag, **run), **pi.sim(dag, actions=dag.actions, **run)}
+    return {
+        name: {"columns": " ".join(frame), **{key: frame[key].to_numpy() for key in frame}}
+        for name, frame in worlds.items()
+    }
+
+
+def _target(nodes: Spec, actions: Spec, target: Spec, latent: Any = None, **run: Any) -> Spec:
+    is_model = "formula" in target
+    set_target: Any = pi.set_target_msm if is_model else pi.set_target_e
+    result = pi.eval_target(set_target(_dag(nodes, actions, latent), **target), **run)
+    return {"coefficients" if is_model else "means": result.res}
+
+
+def _papers_dag(n: int) -> Spec:
+    from pyimpl.studies.tmle_dag import NODES
+
+    nodes = [spec(each.name, str(each.distr), **each.parameters) for each in NODES]
+    return {"nodes": listed(*nodes), "n": n, "rndseed": 7}
+
+
+_SET_Z = {f"Z{z}": intervention(spec("Z", "rbern", prob=z)) for z in (1, 0)}
+_EVERY_DISTRIBUTION = listed(
+    spec("U", "runif", min=-1, max=2),
+    spec("W", "rnorm", mean="U", sd="abs(U)"),
+    spec("K", "rcat.b1", probs="c(0.2, 0.3)"),
+    spec("J", "rcat.b0", probs="c(plogis(W) / 2, 0.25, 0.25)"),
+    spec("B", "rbinom", size="K * 50", prob="plogis(U)"),
+    spec("P", "rpois", lambda_="exp(1 + J)"),
+    spec("G", "rgamma", shape=2, rate="K"),
+    spec("E", "rexp", rate="G"),
+    spec("S", "rshifted", shift="W"),
+    spec("D", "rconst", const="ifelse(K == 1 & W > 0, B - P, S^2)"),
+)
+_TIMES = range(4)
+_SURVIVAL = listed(
+    spec("W", "rnorm", mean=0, sd=1),
+    spec("V", "rbern", 0, prob=0.5),
+    spec("L", "rnorm", _TIMES, mean="if (t == 0) {W} else {0.5 * L[t-1] - A[t-1]}", sd=1),
+    spec("A", "rbern", _TIMES, prob="plogis(L[t] + V[0])"),
+    spec("C", "rbern", _TIMES, True, prob=0.1),
+    spec("Y", "rbern", _TIMES, True, prob="plogis(-1.5 + L[t] - sum(A[0:t]) / 4)"),
+)
+_UNCENSORED = spec("C", "rbern", _TIMES, prob=0)
+_RULES = {
+    f"above{cut}": intervention(
+        spec("A", "rbern", _TIMES, prob="ifelse(L[t] >= theta, 1, 0)"), _UNCENSORED, theta=cut
+    )
+    for cut in (0, 1)
+}
+_REGIMENS = {
+    f"from{start}": intervention(
+        spec("A", "rbern", _TIMES, prob="abar[t]"),
+        _UNCENSORED,
+        abar=[int(t >= start) for t in _TIMES],
+        start=start,
+    )
+    for start in (0, 2, 4)
+}
+_RUN = {"n": 25, "rndseed": 11}
+
+
+def _static_cases() -> list[Case]:
+    return [
+        Case("tmle-paper", {**_papers_dag(60), "actions": _SET_Z}),
+        Case("every-distribution", {"nodes": _EVERY_DISTRIBUTION, "latent": "U", **_RUN}),
+    ]
+
+
+_FOLLOW_UP = Case("dynamic-rules", {"nodes": _SURVIVAL, "actions": _RULES, **_RUN})
+_CENSORING = {"half": intervention(spec("C", "rbern", _TIMES, prob=0.5))}
+_LONGITUDINAL_CASES = [
+    _FOLLOW_UP,
+    Case("static-regimens", {"nodes": _SURVIVAL, "actions": _REGIMENS, **_RUN}),
+    Case("action-keeps-efu", {"nodes": _SURVIVAL, "actions": _CENSORING, **_RUN}),
+    Case("carried-forward", {**_FOLLOW_UP.inputs, "ltcf": "Y"}),
+    Case("long", {"nodes": _SURVIVAL, "actions": _REGIMENS, "wide": False, **_RUN}),
+    Case("long-carried", {**_FOLLOW_UP.inputs, "wide": False, "ltcf": "Y", "latent": "W"}),
+]
+
+
+def _target_cases() -> list[Case]:
+    point = {**_papers_dag(2000), "actions": _SET_Z}
+    rules = {"nodes": _SURVIVAL, "actions": _RULES, "n": 500, "rndseed": 3}
+    regimens = {**rules, "actions": _REGIMENS}
+    over_time = {"outcome": "Y", "t": list(_TIMES)}
+    targets: dict[str, tuple[Spec, Spec]] = {
+        "mean": (point, {"outcome": "Y", "param": "Z1"}),
+        "ratio": (point, {"outcome": "Y", "param": "Z1/Z0"}),
+        "point-model": (point, {"outcome": "Y", "formula": "Y ~ Z + W4", "family": "binomial"}),
+        "risk-differences": (rules, {**over_time, "param": "above1 - above0"}),
+        "hazard-model": (rules, {**over_time, "formula": "Y ~ theta * t", "hazard": True}),
+        "risk-model": (rules, {**over_time, "formula": "Y ~ theta + factor(t)", "hazard": False}),
+        "summary-model": (
+            regimens,
+            {
+                "outcome": "Y",
+                "t": [1, 2, 3],
+                "formula": "Y ~ t + S(mean(abar[0:t]))",
+                "hazard": True,
+            },
+        ),
+    }
+    return [Case(key, {**inputs, "target": target}) for key, (inputs, target) in targets.items()]
+
+
+_DRAWS = {
+    "*.columns": Exact(),
+    "*": Close(
+        1e-11,
+        1e-11,
+        reason="the same uniforms; last-bit differences in exp and sin pass from parent to child",
+    ),
+}
+_EXCESS = listed(spec("K", "rcat.b1", probs="c(0.9, 0.6, 0.5)"))
+_SIM_CALLS = {
+    "r_call": "sim(dag, n = 1000, rndseed = 7)",
+    "python_call": "pi.sim(dag, 1000, rndseed=7)",
+}
+
+
+def _draws(name: str, cases: Any, strategy: Any, **others: Any) -> Pair:
+    is_base = name.startswith("dag/")
+    r = tool("draw_dag", "dag.R") if is_base else tool("simulate_dag", "simcausal.R")
+    packages = [] if is_base else ["simcausal"]
+    options = {**_SIM_CALLS, "recorded_examples": 4, **others}
+    return Pair(
+        name, _simulate, r, _DRAWS, cases=cases, strategy=strategy, packages=packages, **options
+    )
+
+
+PAIRS = [
+    _draws("dag/static", _static_cases, dag_inputs.static_dags()),
+    _draws("dag/longitudinal", [_FOLLOW_UP], dag_inputs.longitudinal_dags()),
+    _draws(
+        "simcausal/static",
+        lambda: [*_static_cases(), Case("excess-probability", {"nodes": _EXCESS, **_RUN})],
+        dag_inputs.static_dags(),
+        conditions={"excess": Condition(r="add up to more than 1", python="add up to more than 1")},
+        benchmarks=[Benchmark(_papers_dag, [1_000, 5_000_000], target=8)],
+    ),
+    _draws("simcausal/longitudinal", _LONGITUDINAL_CASES, dag_inputs.reshaped_dags()),
+    Pair(
+        "simcausal/targets",
+        _target,
+        tool("evaluate_target", "simcausal.R"),
+        {
+            "means": Close(1e-13, 1e-15, reason="means of the same draws"),
+            "coefficients": Close(1e-9, 1e-11, reason="glm on the same draws"),
+        },
+        cases=_target_cases,
+        strategy=dag_inputs.targets(),
+        packages=["simcausal"],
+        r_call='eval.target(set.targetE(dag, "Y", param = "A1-A0"), n = 1e5, rndseed = 1)',
+        python_call='pi.eval_target(pi.set_target_e(dag, "Y", param="A1-A0"), 1e5, rndseed=1)',
+    ),
+]
