@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Dataset, Pair, Values
+from r_reference.strategies import cohorts, seeds, wide_cohort
 from r_reference.suite.common import tool
-from r_reference.suite.strategies import cohorts, seeds, wide_cohort
 from r_reference.tolerances import Close
 
 _REASON = "the same resamples, and the same iterations in each"

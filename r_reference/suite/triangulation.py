@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
+from r_reference.strategies import SCALINGS, seeds
 from r_reference.suite.common import tool
-from r_reference.suite.strategies import SCALINGS, seeds
 from r_reference.tolerances import Close, Exact
 
 _METHODS = ["aT", "CaT", "PSM", "IV", "CF", "DiD", "POA-IV", "POA-CF"]

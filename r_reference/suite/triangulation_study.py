@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Pair, Values
+from r_reference.strategies import seeds
 from r_reference.suite.common import tool
-from r_reference.suite.strategies import seeds
 from r_reference.tolerances import Close
 
 _FILE = "triangulation_study.R"

@@ -191,9 +191,13 @@ def _table_3(run: TableRun) -> dict[Place, Computed]:
 
 
 def _table_3_departures(run: TableRun) -> dict[Place, Computed]:
-    rates = _rejection_rates(1, run, departures=True)
-    changed = {tuple(name.split("; ")): rate for name, rate in rates.items() if "; " in name}
-    return {(change, f"Scenario 1 {pair}"): rate for (pair, change), rate in changed.items()}
+    cells = {}
+    for scenario in (1, 5):
+        for name, rate in _rejection_rates(scenario, run, departures=True).items():
+            pair, _, change = name.partition("; ")
+            if change:
+                cells[change, f"Scenario {scenario} {pair}"] = rate
+    return cells
 
 
 def _table(
