@@ -32,7 +32,11 @@ def load(name: str) -> pd.DataFrame:
     """
     levels = _description(name).get("levels", {})
     types = {column: pd.CategoricalDtype(labels) for column, labels in levels.items()}
-    return pd.read_csv(_FOLDER / f"{name}.csv", dtype=types, float_precision="round_trip")
+    path = _FOLDER / f"{name}.csv"
+    frame = pd.read_csv(path, dtype=types)
+    # The parsers of pandas' versions differ in the last bit; Python's own is exact.
+    decimals = frame.select_dtypes(float).columns
+    return frame.assign(**pd.read_csv(path, usecols=decimals, dtype=object).astype(float))
 
 
 def credit(name: str) -> str:

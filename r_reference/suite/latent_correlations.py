@@ -1,0 +1,238 @@
+"""Polychoric and polyserial correlations against polycor and psych."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import pyimpl as pi
+from r_reference import Benchmark, Case, Close, Condition, Pair
+from r_reference.pairs import Values
+from r_reference.strategies import SCALINGS, seeds
+from r_reference.suite.common import tool
+
+
+def _latent(seed: int, n: int, rho: float, *levels: int) -> tuple[Any, list[Any]]:
+    """A normal variable, and ranks cut from it and from its partner; every rank occurs."""
+    random = np.random.RandomState(seed)
+    x, noise = random.normal(size=(2, n))
+    ranks = []
+    for values, count in zip((x, rho * x + (1 - rho**2) ** 0.5 * noise), levels, strict=True):
+        shares = np.cumsum(random.uniform(0.15, 1, count))
+        ranks.append(np.searchsorted(np.quantile(values, shares[:-1] / shares[-1]), values))
+    return x, ranks
+
+
+def _counts(seed: int, n: int, rho: float, rows: int, columns: int, least: int = 0) -> Values:
+    counts = np.full((rows, columns), float(least))
+    np.add.at(counts, tuple(_latent(seed, n, rho, rows, columns)[1]), 1)
+    return {"counts": counts}
+
+
+def _serial(
+    seed: int, n: int, rho: float, levels: int, scaling: str = "standard", missing: bool = False
+) -> Values:
+    x, (_, y) = _latent(seed, n, rho, 2, levels)
+    centre, spread = SCALINGS[scaling]
+    x, y = centre + spread * np.round(x, 2), y * 10.0
+    if missing:
+        x[0] = y[1] = np.nan
+    return {"x": x, "y": y}
+
+
+def _tables(largest_rho: int, most_levels: int, least: int) -> st.SearchStrategy[Values]:
+    levels, rho = (
+        st.integers(2, most_levels),
+        st.integers(-largest_rho, largest_rho).map(lambda r: r / 100),
+    )
+    return st.builds(
+        _counts, seeds(), st.sampled_from([60, 300, 5000]), rho, levels, levels, st.just(least)
+    )
+
+
+def _serials(largest_rho: int, levels: int) -> st.SearchStrategy[Values]:
+    rho = st.integers(-largest_rho, largest_rho).map(lambda r: r / 100)
+    return st.builds(
+        _serial,
+        seeds(),
+        st.integers(80, 200),
+        rho,
+        st.integers(2, levels),
+        st.sampled_from(tuple(SCALINGS)),
+        st.booleans(),
+    )
+
+
+def _in_full(found: Any) -> Values:
+    return {
+        "rho": found.estimate,
+        "std_error": found.std_error,
+        "thresholds": np.concatenate(found.thresholds),
+    }
+
+
+def _birthwt(x: str, y: str) -> Values:
+    data = pi.datasets.load("birthwt")
+    return {"x": data[x].to_numpy(), "y": data[y].to_numpy()}
+
+
+def _has_empty_corner(inputs: Values, _: Values) -> bool:
+    """No two observations are discordant, or no two concordant."""
+    rows, columns = np.nonzero(inputs["counts"])
+    signs = np.subtract.outer(rows, rows) * np.subtract.outer(columns, columns)
+    return not (signs.min() < 0 < signs.max())
+
+
+_TABLES = [
+    Case("two-by-two", {"counts": np.array([[40.0, 10], [20, 30]])}),
+    Case("median-splits", {"counts": np.array([[40.0, 20], [20, 40]])}),
+    Case("three-by-three", {"counts": np.array([[30.0, 10, 0], [10, 30, 10], [2, 10, 30]])}),
+]
+_EMPTY_CELL = Case("empty-cell", {"counts": np.array([[40.0, 0], [20, 30]])})
+_EMPTY_ROW = Case("empty-row", {"counts": np.array([[9.0, 4], [0, 0], [3, 8]])})
+_TABLE_CONDITIONS = {
+    "empty margin": Condition(r="zero marginal", python="empty rows and columns"),
+    "boundary": Condition(python="SeparationWarning", one_sided="R does not notice a maximum at 1"),
+    "failed trial": Condition(
+        r="NaNs produced|NA/(NaN/)?Inf replaced|NA/NaN replaced|Inf replaced",
+        one_sided="R's search meets a cell of no chance, and goes on",
+    ),
+}
+_CUT = {"cut": Condition(r="inadmissible", python="is cut to")}
+
+
+def _searched(rtol: float, how: str) -> dict[str, Close]:
+    return {
+        "std_error": Close(
+            2e-3,
+            reason="R takes its Hessian by differences of the likelihood, at steps of up to 1e-3",
+        ),
+        "*": Close(
+            rtol,
+            reason=f"R's {how} uses only the likelihood's values, which are flat at the top",
+            scale=lambda _: 1,
+        ),
+    }
+
+
+PAIRS = [
+    Pair(
+        "polycor/polychor",
+        lambda counts: {"rho": pi.polychor(counts).estimate},
+        tool("polychor_default", "polycor.R"),
+        Close(1e-7, reason="both sides seek the same maximum", scale=lambda _: 1),
+        cases=[*_TABLES, _EMPTY_CELL, _EMPTY_ROW],
+        strategy=_tables(90, 4, 0),
+        packages=["polycor"],
+        conditions=_TABLE_CONDITIONS,
+        situations={
+            "empty corner": _has_empty_corner,
+            "inner maximum": lambda *both: not _has_empty_corner(*both),
+        },
+        benchmarks=[Benchmark(lambda k: _counts(1, 5000, 0.5, k, k), [3, 10], label="categories")],
+        r_call="polycor::polychor(table)",
+        python_call="pi.polychor(table).estimate",
+    ),
+    Pair(
+        "polycor/polychor-like-r",
+        lambda counts: {"rho": pi.polychor(counts, like_r=True).estimate},
+        tool("polychor_default", "polycor.R"),
+        Close(
+            1e-9, reason="the same search, on cell chances that differ by 1e-16", scale=lambda _: 1
+        ),
+        cases=[*_TABLES, _EMPTY_ROW],
+        strategy=_tables(70, 4, 1),
+        packages=["polycor"],
+        conditions=_TABLE_CONDITIONS,
+        r_call="polycor::polychor(table)",
+        python_call="pi.polychor(table, like_r=True).estimate",
+    ),
+    Pair(
+        "polycor/polychor-se",
+        lambda counts: _in_full(pi.polychor(counts, std_err=True)),
+        tool("polychor_two_step", "polycor.R"),
+        _searched(1e-6, "quasi-Newton search"),
+        cases=_TABLES,
+        strategy=_tables(85, 3, 1),
+        packages=["polycor"],
+        conditions=_TABLE_CONDITIONS,
+        r_call="polycor::polychor(table, std.err = TRUE)",
+        python_call="pi.polychor(table, std_err=True)",
+    ),
+    Pair(
+        "polycor/polychor-ml",
+        lambda counts: _in_full(pi.polychor(counts, ml=True)),
+        tool("polychor_ml", "polycor.R"),
+        _searched(1e-5, "simplex search"),
+        cases=_TABLES,
+        strategy=_tables(80, 3, 1),
+        packages=["polycor"],
+        conditions=_TABLE_CONDITIONS,
+        r_call="polycor::polychor(table, ML = TRUE, std.err = TRUE)",
+        python_call="pi.polychor(table, ml=True)",
+    ),
+    Pair(
+        "polycor/polyserial",
+        lambda x, y: {"rho": pi.polyserial(x, y).estimate},
+        tool("polyserial_default", "polycor.R"),
+        Close(1e-12, reason="a closed form", scale=lambda _: 1),
+        cases=lambda: [
+            Case("birthwt", _birthwt("bwt", "ftv")),
+            Case("cut", {"x": [0, 0, 1, 1.1], "y": [0, 0, 1, 1]}),
+        ],
+        strategy=_serials(99, 6),
+        recorded_examples=4,
+        packages=["polycor"],
+        conditions=_CUT,
+        benchmarks=[Benchmark(lambda n: _serial(1, n, 0.5, 4), [200, 200_000])],
+        r_call="polycor::polyserial(x, y)",
+        python_call="pi.polyserial(x, y).estimate",
+    ),
+    Pair(
+        "polycor/polyserial-se",
+        lambda x, y, ml: _in_full(pi.polyserial(x, y, ml=ml, std_err=True)),
+        tool("polyserial_likelihood", "polycor.R"),
+        _searched(1e-5, "search"),
+        cases=lambda: [
+            Case(f"birthwt-{ml}", {**_birthwt("lwt", "race"), "ml": ml}) for ml in (False, True)
+        ],
+        strategy=st.builds(lambda inputs, ml: {**inputs, "ml": ml}, _serials(70, 4), st.booleans()),
+        recorded_examples=4,
+        packages=["polycor"],
+        conditions={
+            "fit test": Condition(
+                r="NaNs produced|Chi-squared",
+                one_sided="from R's test of normality, which is not ported",
+            )
+        },
+        r_call="polycor::polyserial(x, y, ML = TRUE, std.err = TRUE)",
+        python_call="pi.polyserial(x, y, ml=True)",
+    ),
+    Pair(
+        "psych/binary",
+        lambda x, y, counts: {
+            "biserial": pi.biserial(x, y).estimate,
+            "tetrachoric": pi.tetrachoric(counts).estimate,
+        },
+        tool("psych_binary", "polycor.R"),
+        {
+            "biserial": Close(1e-12, reason="a closed form", scale=lambda _: 1),
+            "tetrachoric": Close(
+                1e-7, reason="both sides seek the same maximum", scale=lambda _: 1
+            ),
+        },
+        cases=lambda: [
+            Case(case.id, {**case.inputs, **_birthwt("lwt", "low")})
+            for case in (_TABLES[1], _EMPTY_CELL)
+        ],
+        strategy=st.builds(
+            lambda serial, table: {**serial, **table}, _serials(70, 2), _tables(90, 2, 0)
+        ),
+        recorded_examples=4,
+        packages=["psych"],
+        r_call="psych::biserial(x, y); psych::tetrachoric(table)",
+        python_call="pi.biserial(x, y); pi.tetrachoric(table)",
+    ),
+]
