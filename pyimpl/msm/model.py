@@ -101,7 +101,7 @@ def msm_coxph(
             ``optimal_weights``, by deciles and literally, which brings confounding back.
         xi, per_risk_set: For those two: ξ (0.001), and whether to treat each risk set apart.
 
-    A term without a finite estimate is NaN, with a warning.
+    A term without a finite estimate is NaN with a warning, or else stops the fit with its name.
 
     >>> from pyimpl import simulate_point_process
     >>> msm_coxph(simulate_point_process(2000, seed=1), confounders="x").estimates.names
@@ -137,7 +137,8 @@ def msm_coxph(
         likelihood = OutcomeLikelihood(segments, sums, columns.values, times)
         maximum = maximize(likelihood.expand, np.zeros(len(names)), iter_max=50)
         if not maximum.converged:
-            raise FitError("the outcome model did not converge; there may be too few outcomes")
+            runaway = names[np.abs(maximum.coefficients).argmax()]
+            raise FitError(f"the outcome model did not converge: too few outcomes inform {runaway}")
         influence = maximum.covariance @ likelihood.score_residuals(maximum.coefficients)
     if maximum.aliased[len(columns.names) :].all():
         raise DataError("exposure never differs within a risk set; check the doses and latency")
