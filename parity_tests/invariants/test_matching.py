@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyimpl as pi
 from pyimpl import errors
-from pyimpl.propensity.score_search import match_on_scores
+from pyimpl.propensity.score_search import match_on_scores, order_and_ties
 from r_reference.strategies import cohort, seeds
 from r_reference.suite import matchit_inputs
 from r_reference.suite.matchit import call_matchit
@@ -55,6 +55,16 @@ def test_every_pair_obeys_every_restriction(given):
         same = data[name].to_numpy()[units] == data[name].to_numpy()[partners]
         assert same.all() or name not in options.get("exact", "")
         assert not same.any() or name != options.get("antiexact")
+
+
+@quick
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False, width=32), max_size=40))
+def test_the_packed_sort_is_a_stable_sort(numbers):
+    values = np.array(numbers, float)
+    values = np.concatenate([np.nextafter(values, 1), values, -values, values])
+    order, tied = order_and_ties(values)
+    assert_array_equal(order, np.argsort(values, kind="stable"))
+    assert_array_equal(tied, values[order] == np.append(values[order], np.nan)[1:])
 
 
 @quick

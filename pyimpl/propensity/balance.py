@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pyimpl.design import frames
+from pyimpl.errors import DataError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.coordinates import NEGLIGIBLE
 from pyimpl.propensity.moments import distance_within_sets, ecdf_gaps, weighted_moments
-from pyimpl.propensity.score_search import Flags, Integers
+from pyimpl.propensity.score_search import Flags, Integers, order_and_ties
 
 STATISTICS = (
     "Means Treated",
@@ -30,12 +33,14 @@ class Column:
     """A covariate's values, sorted at most once."""
 
     def __init__(self, values: Floats, binary: bool | None = None) -> None:
-        self.values = np.array(values, dtype=np.float64)
+        # Always read-only, so that each kernel is compiled once.
+        self.values = np.ascontiguousarray(values, dtype=np.float64).view()
+        self.values.flags.writeable = False
         self.binary = is_binary(self.values) if binary is None else binary
 
     @cached_property
-    def order(self) -> Integers:
-        return np.argsort(self.values)
+    def ordering(self) -> tuple[Integers, Flags]:
+        return order_and_ties(self.values)
 
 
 def is_binary(values: Floats) -> bool:
@@ -98,7 +103,8 @@ class Partners:
             return float(np.abs(x[self._pairs[0]] - x[self._pairs[1]]).mean())
         if self.sets is None:
             return math.nan
-        return distance_within_sets(x, column.order, self.treated, self.sets, self.sets.max() + 1)
+        order, _ = column.ordering
+        return distance_within_sets(x, order, self.treated, self.sets, self.sets.max() + 1)
 
 
 def standard_deviation(
@@ -140,7 +146,7 @@ def compare(
         mean_gap = max_gap = abs(gap)
     elif not weighting.too_small:
         ratio = np.float64(treated.variance) / control.variance
-        mean_gap, max_gap = ecdf_gaps(column.values, column.order, weighting.signed)
+        mean_gap, max_gap = ecdf_gaps(*column.ordering, weighting.signed)
     return [treated.mean, control.mean, gap / sd, ratio, mean_gap, max_gap, pair_distance]
 
 
@@ -164,11 +170,13 @@ def percent_reduction(before: Floats, after: Floats, *, log_ratio: bool) -> Floa
     return np.where(at_zero, fixed, 100 * (before - after) / before)
 
 
-def effective_sample_size(weights: Iterable[float]) -> float:
+def effective_sample_size(weights: ArrayLike) -> float:
     """Kish's (Σw)² / Σw²: the number of equally weighted units that would be as precise.
 
     >>> effective_sample_size([1, 1, 2])
     2.6666666666666665
     """
-    values = np.asarray(weights, dtype=np.float64)
+    values = frames.numeric(weights, "weights")
+    if values.min() < 0:
+        raise DataError(f"weights has {np.count_nonzero(values < 0)} negative values")
     return float(values.sum() ** 2 / (values @ values)) if values.any() else 0.0

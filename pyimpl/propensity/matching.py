@@ -143,7 +143,7 @@ def matchit(
             score = fitted.values
     elif np.ndim(distance) == 2:
         table = _read_table(distance, treated)
-    else:
+    elif distance is not None or method is not None:
         score = frames.numeric(distance, "distance", design.data)
     discarded = scores.find_discarded(discard, score, treated, design)
     if discarded[treated].all() or discarded[~treated].all():

@@ -28,16 +28,16 @@ def weighted_moments(x: Floats, share: Floats) -> tuple[float, float]:
 
 
 @kernel
-def ecdf_gaps(x: Floats, order: Integers, signed_share: Floats) -> tuple[float, float]:
-    """The mean and the largest gap between two eCDFs, over the distinct values of x.
+def ecdf_gaps(order: Integers, tied: Flags, signed_share: Floats) -> tuple[float, float]:
+    """The mean and the largest gap between two eCDFs, over the distinct values.
 
-    ``order`` sorts x. The shares of one group are positive, and of the other negative.
+    The shares of one group are positive, and of the other negative.
     """
     gap = total = largest = 0.0
     distinct = 0
     for at in range(len(order)):
         gap += signed_share[order[at]]
-        if at + 1 == len(order) or x[order[at + 1]] != x[order[at]]:
+        if not tied[at]:
             distinct += 1
             total += abs(gap)
             largest = max(largest, abs(gap))

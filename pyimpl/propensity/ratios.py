@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.design import checks
-from pyimpl.errors import ArgumentError
+from pyimpl.errors import ArgumentError, LimitError
+from pyimpl.propensity.covariates import MOST_CELLS
 from pyimpl.propensity.problem import Problem
 from pyimpl.propensity.score_search import Integers, stable_order
 
@@ -42,6 +43,8 @@ def allot(ratio: Ratio, problem: Problem) -> Integers:
     """
     focal, score = problem.focal, problem.score
     size, step = int(focal.sum()), ratio.most - ratio.fewest
+    if size * ratio.most > MOST_CELLS:
+        raise LimitError(f"the match matrix would have more than {MOST_CELLS:,} cells; lower ratio")
     if step == 0:
         return np.full(size, ratio.most)
     if score is None:

@@ -103,7 +103,7 @@ class AdjustedSample(Displayed):
     def table_one(self) -> TableOne:
         """Counts, means and SMDs of the covariates, before and after."""
         return table_one(
-            self.variables,
+            pd.DataFrame(self.variables, pd.RangeIndex(len(self.treat))),
             treatment=self.treat,
             weights=self.weights,
             s_weights=self.s_weights,

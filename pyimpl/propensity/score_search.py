@@ -17,14 +17,47 @@ Flags = NDArray[np.bool_]
 
 
 def stable_order(values: Floats) -> Integers:
-    """Ascending, with ties in row order. NumPy's unstable sort is several times faster."""
-    order = np.argsort(values)
-    ordered = values[order]
-    rises = ordered[1:] != ordered[:-1]
-    if rises.all():
-        return order
-    runs = np.concatenate([[0], np.cumsum(rises)]) * len(values)
-    return np.sort(runs + order) - runs
+    """Ascending, with ties in row order."""
+    return order_and_ties(values)[0]
+
+
+def order_and_ties(values: Floats) -> tuple[Integers, Flags]:
+    """The stable order, and whether each value in it equals the next.
+
+    Row numbers replace the values' last bits, so that a direct sort does the work of an indirect
+    one, which leaves the cache. Only neighbours that agree in all other bits need a second look.
+    """
+    row_bits = (1 << len(values).bit_length()) - 1
+    keys = np.add(values, 0.0, dtype=np.float64).view(np.int64)
+    _pack(keys, row_bits)
+    keys.sort()
+    tied = np.empty(len(keys), bool)
+    doubtful = _unpack(keys, row_bits, tied)
+    if len(doubtful):
+        rows = keys[doubtful]
+        rows = keys[doubtful] = rows[np.argsort(values[rows], kind="stable")]
+        tied[doubtful[:-1]] = values[rows[:-1]] == values[rows[1:]]
+    return keys, tied
+
+
+@kernel
+def _pack(keys: Integers, row_bits: int) -> None:
+    for row in range(len(keys)):
+        # Flipping a negative double's magnitude makes its bits sort as an integer.
+        bits = keys[row] ^ ((keys[row] >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
+        keys[row] = (bits & ~row_bits) | row
+
+
+@kernel
+def _unpack(keys: Integers, row_bits: int, tied: Flags) -> Integers:
+    """Leaves the row numbers, and returns the places whose order is not yet certain."""
+    doubtful, count, follows = np.empty(len(keys), np.int64), 0, False
+    for at in range(len(keys)):
+        leads = at + 1 < len(keys) and (keys[at] | row_bits) == (keys[at + 1] | row_bits)
+        doubtful[count] = at
+        count += leads or follows
+        keys[at], tied[at], follows = keys[at] & row_bits, False, leads
+    return doubtful[:count]
 
 
 def match_on_scores(score: Floats, treated: Flags, caliper: float = np.inf) -> Integers:
