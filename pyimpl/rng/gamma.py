@@ -14,9 +14,12 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.normal import normal, polynomial
-from pyimpl.rng.twister import Words, uniform
+from pyimpl.rng.normal import fill_quantiles, joined, normal, polynomial
+from pyimpl.rng.twister import BLOCK, POSITION, Words, as_uniform, next_word, uniform
 
+Floats = NDArray[np.float64]
+
+_WORTH_A_BLOCK = 50
 _LOG_2 = math.log(2.0)
 # Summed one by one, which rounds as R does.
 _MULTIPLES_OF_LOG_2 = np.cumsum([0.0] + [_LOG_2] * 32)
@@ -28,9 +31,10 @@ _NEAR_ZERO = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062, -0.250003
 @kernel(allocates=False)
 def exponential(state: Words) -> float:
     """One draw of ``rexp``: log 2 times a geometric count plus a minimum of uniforms."""
-    u = uniform(state)
-    zeros = leading_zeros(math.ceil(u * 2.0**40) - 1) - 24
-    whole, fraction = _MULTIPLES_OF_LOG_2[zeros], u * (2 << zeros) - 1.0
+    word = next_word(state)
+    zeros = leading_zeros(word - 1) - 32 if word else 32
+    whole = _MULTIPLES_OF_LOG_2[np.uint64(zeros)]
+    fraction = as_uniform(word) * (2 << zeros) - 1.0
     if fraction <= _LOG_2:
         return whole + fraction
     # The number of uniforms is Poisson(log 2), given that it is positive.
@@ -65,11 +69,16 @@ def gamma(state: Words, shape: float, scale: float) -> float:
     if t >= 0.0:
         return scale * (root * root)
     u = uniform(state)
-    squeezed = (5.656854 - 12.0 * s) * u <= t * t * t
-    if squeezed or (root > 0.0 and math.log(1.0 - u) <= _log_quotient(shape, s, t)):
+    if _squeezed(s, t, u) or (root > 0.0 and math.log(1.0 - u) <= _log_quotient(shape, s, t)):
         return scale * (root * root)
     root = s + 0.5 * _excess_over_normal(state, shape, s)
     return scale * root * root
+
+
+@kernel
+def _squeezed(s: float, t: float, u: float) -> bool:
+    """A cheap test that accepts most t, and every t that is not negative."""
+    return (5.656854 - 12.0 * s) * u <= t * t * t
 
 
 @kernel(allocates=False)
@@ -119,16 +128,52 @@ def _excess_over_normal(state: Words, shape: float, s: float) -> float:
 
 
 @kernel(allocates=False)
-def fill_exponential(state: Words, out: NDArray[np.float64]) -> None:
+def fill_exponential(state: Words, out: Floats) -> None:
     """``rexp(len(out))``."""
     for i in range(len(out)):
         out[i] = exponential(state)
 
 
-@kernel(allocates=False)
-def fill_gamma(
-    state: Words, shape: NDArray[np.float64], scale: NDArray[np.float64], out: NDArray[np.float64]
-) -> None:
+@kernel
+def fill_gamma(state: Words, shape: Floats, scale: Floats, out: Floats) -> None:
     """``rgamma(len(out), shape, scale = scale)``, with parameters for each draw."""
+    done = 0
+    while done < len(out):
+        ahead = len(out) - done >= _WORTH_A_BLOCK and shape[done] >= 1.0
+        normals = _normals_ahead(state) if ahead else out[:0]
+        done += _finish_block(state, normals, shape[done:], scale[done:], out[done:])
+
+
+@kernel
+def _normals_ahead(state: Words) -> Floats:
+    """The normal that starts at each word left in the block, but the last two.
+
+    Most go unused. Vectorised, that is still faster than working out the others one by one.
+    """
+    words = state[BLOCK + np.int64(state[POSITION]) : 2 * BLOCK]
+    starts = max(len(words) - 2, 0)
+    p, normals = np.empty(starts), np.empty(starts)
+    for i in range(starts):
+        p[i] = joined(as_uniform(words[i]), as_uniform(words[i + 1]))
+    fill_quantiles(p, normals)
+    return normals
+
+
+@kernel(allocates=False)
+def _finish_block(state: Words, normals: Floats, shape: Floats, scale: Floats, out: Floats) -> int:
+    """Draw until the stream's current block of words is used up; return how many."""
+    first = position = np.int64(state[POSITION])
     for i in range(len(out)):
+        if position - first < len(normals) and shape[i] >= 1.0 and scale[i] > 0.0:
+            s, t = math.sqrt(shape[i] - 0.5), normals[np.uint64(position - first)]
+            if _squeezed(s, t, as_uniform(state[np.uint64(BLOCK + position + 2)])):
+                out[i] = scale[i] * (s + 0.5 * t) ** 2
+                position += 2 + (t < 0.0)
+                continue
+        state[POSITION] = position
         out[i] = gamma(state, shape[i], scale[i])
+        if state[POSITION] < position:
+            return i + 1
+        position = np.int64(state[POSITION])
+    state[POSITION] = position
+    return len(out)

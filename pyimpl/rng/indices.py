@@ -34,32 +34,52 @@ def index(state: Words, n: int) -> int:
         if n >= 2**31:
             u = (math.floor(2.0**25 * u) + uniform(state)) / 2.0**25
         return int(n * u)
-    bits = _bits(n)
     while True:
-        value = 0
-        for _ in range(bits // 16 + 1):
-            value = (value << 16) | (next_word(state) >> 16)
-        value &= (1 << bits) - 1
+        value = _random_bits(state, _bits(n))
         if value < n:
             return value
+
+
+@kernel(allocates=False)
+def _random_bits(state: Words, bits: int) -> int:
+    value = next_word(state) >> 16
+    if bits >= 16:
+        value = (value << 16) | (next_word(state) >> 16)
+    if bits >= 32:
+        for _ in range(bits // 16 - 1):
+            value = (value << 16) | (next_word(state) >> 16)
+    return value & ((1 << bits) - 1)
+
+
+@kernel
+def _fill_below(state: Words, n: int, shrinks: bool, out: Positions) -> None:
+    """Draw each value below n, or if it ``shrinks`` below n, n - 1, ..., all of as many bits.
+
+    A rejected value is overwritten, which is cheaper than a mispredicted branch.
+    """
+    bits, done = _bits(n), 0
+    if state[ROUNDING]:
+        for i in range(len(out)):
+            out[i] = index(state, n - i * shrinks)
+    elif n > _ONE_WORD:
+        while done < len(out):
+            value = _random_bits(state, bits)
+            out[np.uint64(done)] = value
+            done += value < n - done * shrinks
+    else:
+        mask = (1 << bits) - 1
+        while done < len(out):
+            words = next_words(state, len(out) - done)
+            for i in range(len(words)):
+                value = (np.int64(words[i]) >> 16) & mask
+                out[np.uint64(done)] = value
+                done += value < (n - done if shrinks else n)
 
 
 @kernel
 def fill_indices(state: Words, n: int, out: Positions) -> None:
     """``sample.int(n, len(out), replace = TRUE) - 1``."""
-    if state[ROUNDING] or n > _ONE_WORD:
-        for i in range(len(out)):
-            out[i] = index(state, n)
-        return
-    mask = (1 << _bits(n)) - 1
-    done = 0
-    while done < len(out):
-        words = next_words(state, len(out) - done)
-        for i in range(len(words)):
-            # A rejected value is overwritten, which is cheaper than a mispredicted branch.
-            value = (np.int64(words[i]) >> 16) & mask
-            out[np.uint64(done)] = value
-            done += value < n
+    _fill_below(state, n, np.bool_(False), out)
 
 
 @kernel
@@ -86,26 +106,17 @@ def fill_counts(state: Words, size: int, counts: NDArray[np.float64]) -> None:
 @kernel
 def fill_distinct(state: Words, n: int, out: Positions) -> None:
     """``sample.int(n, len(out)) - 1``: the last item left takes the place of each one drawn."""
+    done = 0
+    while done < len(out):
+        # The places are drawn first, in runs that need the same number of bits.
+        left = n - done
+        run = left - (1 << _bits(left)) // 2
+        _fill_below(state, left, np.bool_(True), out[done : done + run])
+        done += run
     remaining = np.empty(n, np.int64)
     for i in range(n):
         remaining[i] = i
-    done = 0
-    while done < len(out):
-        # The places are drawn first, for as long as they need the same number of bits.
-        left = n - done
-        stop = min(len(out), done + left - (1 << _bits(left)) // 2)
-        if state[ROUNDING] or left > _ONE_WORD:
-            for i in range(done, stop):
-                out[i] = index(state, n - i)
-            done = stop
-        mask = (1 << _bits(left)) - 1
-        while done < stop:
-            words = next_words(state, stop - done)
-            for i in range(len(words)):
-                value = (np.int64(words[i]) >> 16) & mask
-                out[np.uint64(done)] = value
-                done += value < n - done
     for i in range(len(out)):
-        place = out[i]
+        place = np.uint64(out[i])
         out[i] = remaining[place]
-        remaining[place] = remaining[n - 1 - i]
+        remaining[place] = remaining[np.uint64(n - 1 - i)]

@@ -72,7 +72,7 @@ def normal_quantile(p: float) -> float:
 
 
 @kernel
-def _join(coarse: float, fine: float) -> float:
+def joined(coarse: float, fine: float) -> float:
     """One uniform has only 32 bits, too few for the tails, so R joins two."""
     return (np.int32(2.0**27 * coarse) + fine) * 2.0**-27
 
@@ -81,34 +81,36 @@ def _join(coarse: float, fine: float) -> float:
 def normal(state: Words) -> float:
     """One draw of ``rnorm``."""
     coarse = uniform(state)
-    return normal_quantile(_join(coarse, uniform(state)))
+    return normal_quantile(joined(coarse, uniform(state)))
 
 
 @kernel
 def fill_normal(state: Words, out: NDArray[np.float64]) -> None:
-    """``rnorm(len(out))``.
+    """``rnorm(len(out))``."""
+    uniforms, p = np.empty(2 * _CHUNK), np.empty(_CHUNK)
+    for start in range(0, len(out), _CHUNK):
+        target = out[start : start + _CHUNK]
+        fill_uniform(state, uniforms[: 2 * len(target)])
+        for i in range(len(target)):
+            p[i] = joined(uniforms[2 * i], uniforms[2 * i + 1])
+        fill_quantiles(p, target)
+
+
+@kernel
+def fill_quantiles(p: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    """``normal_quantile`` of the first ``len(out)`` probabilities.
 
     Each step is a loop of its own without branches, so that all but the logarithm vectorise.
     """
-    uniforms = np.empty(2 * _CHUNK)
-    p = np.empty(_CHUNK)
-    tails = np.empty(_CHUNK)
-    tail_at = np.empty(_CHUNK, np.uint32)
-    for start in range(0, len(out), _CHUNK):
-        target = out[start : start + _CHUNK]
-        size = len(target)
-        fill_uniform(state, uniforms[: 2 * size])
-        for i in range(size):
-            p[i] = _join(uniforms[2 * i], uniforms[2 * i + 1])
-        for i in range(size):
-            target[i] = _central_quantile(p[i])
-        in_tails = 0
-        for i in range(size):
-            tail_at[np.uint64(in_tails)] = i
-            in_tails += abs(p[i] - 0.5) > _HALF_CENTRE
-        for i in range(in_tails):
-            tails[i] = math.log(min(p[tail_at[i]], 1.0 - p[tail_at[i]]))
-        for i in range(in_tails):
-            tails[i] = _tail_distance(tails[i])
-        for i in range(in_tails):
-            target[tail_at[i]] = math.copysign(tails[i], p[tail_at[i]] - 0.5)
+    tails, tail_at, in_tails = np.empty(len(out)), np.empty(len(out), np.uint32), 0
+    for i in range(len(out)):
+        out[i] = _central_quantile(p[i])
+    for i in range(len(out)):
+        tail_at[np.uint64(in_tails)] = i
+        in_tails += abs(p[i] - 0.5) > _HALF_CENTRE
+    for i in range(in_tails):
+        tails[i] = math.log(min(p[tail_at[i]], 1.0 - p[tail_at[i]]))
+    for i in range(in_tails):
+        tails[i] = _tail_distance(tails[i])
+    for i in range(in_tails):
+        out[tail_at[i]] = math.copysign(tails[i], p[tail_at[i]] - 0.5)

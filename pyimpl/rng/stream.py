@@ -203,7 +203,8 @@ class RStream:
         items = np.asarray(values)
         if items.ndim == 0:
             n = _whole("values", items.item())
-            return self.sample_indices(n, size, replace=replace, prob=prob) + 1
+            drawn = self.sample_indices(n, size, replace=replace, prob=prob)
+            return np.add(drawn, 1, out=drawn)
         if items.ndim > 1:
             raise ArgumentError(f"values must be one-dimensional; got shape {items.shape}")
         return items[self.sample_indices(len(items), size, replace=replace, prob=prob)]
