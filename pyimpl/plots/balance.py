@@ -53,7 +53,8 @@ def love_plot(
     for at, (name, table) in enumerate(summary.sum_subclass.items()):
         within = table["Std. Mean Diff."].reindex(key.index)
         label = "Subclasses" if at == 0 else f"_{name}"
-        ax.scatter(within.abs() if absolute else within, places, 30, style.MUTED, "|", label=label)
+        within = within.abs() if absolute else within
+        ax.scatter(within, places, s=30, color=style.MUTED, marker="|", label=label)
     for name, values in points.items():
         face, edge = ("white", style.INK) if name == "All" else (style.PALETTE[0],) * 2
         ax.scatter(values, places, facecolor=face, edgecolor=edge, zorder=3, label=name)
@@ -114,7 +115,7 @@ def ecdf_plot(
     down = -(-len(columns) // across)
     size = (max(3.0 * across, 4.8), 0.6 + 2.3 * down)
     figure, grid = style.figure(down, across, size=size, sharey=True)
-    for panel, (name, values) in zip(grid.flat, columns.items(), strict=False):
+    for panel, (name, values) in zip(grid.ravel().tolist(), columns.items(), strict=False):
         _ecdf_panel(panel, sample, name, values)
         panel.yaxis.label.set_visible(panel in grid[:, 0])
     for panel in grid.flat[len(columns) :]:

@@ -46,7 +46,7 @@ def expand(variables: Variables) -> dict[str, Floats]:
     sizes = [len(x) * len(getattr(x, "categories", "1")) for x in variables.values()]
     if sum(sizes) > MOST_CELLS:
         raise LimitError(f"a column for every level would take more than {MOST_CELLS:,} cells")
-    columns = {}
+    columns: dict[str, Floats] = {}
     for name, values in variables.items():
         if isinstance(values, pd.Categorical):
             levels = enumerate(values.categories)

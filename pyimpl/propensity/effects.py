@@ -147,7 +147,8 @@ def _standardised_mean(
     change = design.changed(treatment, value)
     if np.isnan(beta).any():
         _check_estimable(design, change.columns, change.values, np.isnan(beta), population > 0)
-    shift = NONE if change.offset is None else change.offset - design.offset
+    moved, offset = change.offset, design.offset
+    shift = NONE if moved is None or offset is None else moved - offset
     return average_prediction(
         design.x.T, np.arange(len(beta)), np.nan_to_num(beta), model.linear_predictors, population,
         model.family.link_code, change.columns, change.values.T, shift,

@@ -81,7 +81,7 @@ def match_by_distance(
     """
     found, gaps = np.empty(len(rules.room), np.int64), np.empty(len(rules.room))
     one = np.int64(1)
-    queue = [(0.0, one, one, one)]
+    queue: list[Any] = [(0.0, one, one, one)]
     queue.pop()
     for turn in range(matches.shape[1]):
         entries = 0

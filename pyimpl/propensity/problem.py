@@ -62,7 +62,7 @@ class Problem:
     def shared_strata(self, stratum: Integers) -> Flags:
         """Which strata hold both groups. Refuses if none does."""
         sizes = arm_sizes(stratum, self.treated)
-        shared = (sizes > 0).all(axis=0)
+        shared = sizes.min(axis=0) > 0
         if not shared.any():
             raise DataError(
                 "no units were matched: no stratum holds both a treated unit and a control; "
@@ -114,7 +114,7 @@ def weights_of(grouping: Grouping, problem: Problem) -> Floats:
     """Within each set, both groups carry the weight of the set's share of the target population."""
     sets, matches, _ = grouping
     if sets is None and matches is None:
-        weights = 1.0 - problem.discarded
+        weights = np.where(problem.discarded, 0.0, 1.0)
     elif matches is not None:
         used = matches >= 0
         counts = used.sum(axis=1)

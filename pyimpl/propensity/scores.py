@@ -48,7 +48,7 @@ def fit_scores(design: Design, link: str, s_weights: Floats | None, like_r: bool
     """Fitted probabilities; with a link such as ``linear.logit``, the linear predictor."""
     name = "binomial" if s_weights is None else "quasibinomial"
     family = as_family(name, link.removeprefix("linear."))
-    model = fit_design(design, family=family, weights=s_weights, like_r=like_r)
+    model: GlmFit = fit_design(design, family=family, weights=s_weights, like_r=like_r)
     return Scores(model.linear_predictors if link in LINEAR_LINKS else model.fitted_values, model)
 
 

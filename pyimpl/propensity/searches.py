@@ -8,13 +8,16 @@ of distance.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
 from pyimpl.propensity.score_search import Flags, Integers, follow
+
+# numba compiles a callee once more for every literal that it is passed.
+_ZERO: Any = np.int64(0)
 
 
 class Rules(NamedTuple):
@@ -112,7 +115,7 @@ def _keep_nearest(found: Integers, gaps: Floats, count: int, wanted: int) -> int
                 gaps[at - 1], gaps[at] = gaps[at], gaps[at - 1]
                 at -= 1
         return count
-    root = np.int64(0)
+    root = _ZERO
     for at in range(wanted // 2 - 1, -1, -1):
         _sift(found, gaps, at, wanted, found[at], gaps[at])
     for at in range(wanted, count):
@@ -159,10 +162,10 @@ def search_line(
             low, below = rank[row], line.slot[row] - 1
         elif row >= 0 and rank[row] > high:
             high, above = rank[row], line.slot[row] + 1
-    down, up = np.int64(-1), np.int64(1)
+    down, up = _ZERO - 1, _ZERO + 1
     below = _next_free(line, rules, line.down, below, down, unit)
     above = _next_free(line, rules, line.up, above, up, unit)
-    count = from_below = np.int64(0)
+    count = from_below = _ZERO
     while below or above:
         lower, upper = line.rows[below], line.rows[above]
         downwards = above == 0 or (below > 0 and low - rank[lower] <= rank[upper] - high)
@@ -281,7 +284,7 @@ def search_table(
 ) -> int:
     """Meets the controls in row order."""
     distances = table.distances[table.slot[unit]]
-    count, worst = np.int64(0), -np.inf
+    count, worst = _ZERO, -np.inf
     for j in range(len(distances)):
         row, gap = table.rows[j], distances[j]
         if gap == np.inf or (count >= wanted and gap > worst) or rules.room[row] == 0:

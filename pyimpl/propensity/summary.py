@@ -90,7 +90,7 @@ class BalanceSummary:
             "Sizes of the subclasses": self.qn,
             "Sample sizes": self.nn,
         }
-        return [_Section(*item) for item in tables.items() if item[1] is not None]  # type: ignore[arg-type]
+        return [_Section(name, table) for name, table in tables.items() if table is not None]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self._sections()))
@@ -130,9 +130,12 @@ def summarise(
     with np.errstate(divide="ignore", invalid="ignore"):
         whole = Weighting(sampling, treated)
         partners = sample.partners() if pair_dist else None
-        names, before, after = _before_and_after(
-            columns, whole, Weighting(weights, treated), partners, sample.estimand, like_r
-        )
+        compare = partial(_before_and_after, columns, whole, Weighting(weights, treated), partners)
+        names, before, after = compare(sample.estimand, like_r)
+        if like_r and stratified and interactions:
+            # Across subclasses, MatchIt standardises products as for the ATT.
+            first = len(covariates) + 1
+            after[first:] = compare("ATT", like_r)[2][first:]
         reduction = None
         if improvement and adjusted and un:
             percent = balance.percent_reduction(before, after, log_ratio=not stratified)

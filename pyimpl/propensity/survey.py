@@ -77,7 +77,7 @@ def fit_survey(
     present = np.count_nonzero(weights if codes is None else np.bincount(codes, weights))
     if present < 2:
         raise DataError("standard errors need at least two clusters with complete, weighted rows")
-    model = fit_design(design, family=family, weights=weights)
+    model: GlmFit = fit_design(design, family=family, weights=weights)
     totals = influence(design.x.T, model.unscaled_covariance, model.score_residuals)
     totals = totals if codes is None else cluster_totals(totals, codes)
     overall = totals.sum(axis=1)

@@ -95,7 +95,7 @@ def propensity_weights(
         raise DataError("discard leaves no treated units, or no controls")
     weights = balancing_weights(score, treated, estimand) * kept
     if stabilize:
-        weights *= _own_share(treated, kept * (1.0 if sampling is None else sampling))
+        weights *= _own_share(treated, np.where(kept, 1.0 if sampling is None else sampling, 0))
     untrimmed = weights.copy()
     if trim is not None:
         free = kept & {"ATT": ~treated, "ATC": treated}.get(estimand, True)

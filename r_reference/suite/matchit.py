@@ -123,7 +123,7 @@ def distance_matrix(metric: str, formula: str, data: pd.DataFrame, options: Inpu
 
 
 def match_optimally(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
-    m = pi.matchit(formula, data, method="optimal", **options)
+    m = call_matchit(formula, data, options | {"method": "optimal"})
     seekers, places = np.nonzero(m.match_matrix >= 0)
     pairs = np.array([m.focal_rows[seekers], m.match_matrix[seekers, places]])
     if m.distance is None:
@@ -154,20 +154,15 @@ def small(
 def _pair(name: str, function: Any, tolerances: Inputs, call: str, **rest: Any) -> Pair:
     """``call`` holds the arguments after the data, as Python writes them."""
     r_call = call.replace("=", " = ").replace("True", "TRUE")
-    return Pair(
-        f"matchit/{name}",
-        function,
-        tool(function.__name__, "matchit.R"),
-        tolerances,
-        **{
-            "packages": ["MatchIt"],
-            "conditions": CONDITIONS,
-            "recorded_examples": 6,
-            "r_call": f"matchit(treat ~ age + race, data, {r_call})",
-            "python_call": f'pi.matchit("treat ~ age + race", data, {call})',
-        }
-        | rest,
-    )
+    usual: Inputs = {
+        "packages": ["MatchIt"],
+        "conditions": CONDITIONS,
+        "recorded_examples": 6,
+        "r_call": f"matchit(treat ~ age + race, data, {r_call})",
+        "python_call": f'pi.matchit("treat ~ age + race", data, {call})',
+    }
+    r = tool(function.__name__, "matchit.R")
+    return Pair(f"matchit/{name}", function, r, tolerances, **usual | rest)
 
 
 _LINE = {"treat": [1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0], "x": [9, 5, 2, 1, 2, 3, 4, 5, 6, 7, 8]}
@@ -179,8 +174,15 @@ _GRID = {
 }
 _TINY = {"treat": [1, 1, 0, 0], "x": [1e-10, 9e-10, 8e-10, 2e-10], "z": [1, 4, 2, 3]}
 _CROWDED = {"treat": [1] * 11 + [0] * 25, "x": [*range(10), 99.0, *(np.arange(25) % 10)]}
+_AT_LEAST_TWO: Inputs = {"distance": _LINE["x"], "ratio": 2.4, "min_controls": 2, "max_controls": 4}
+_BY_SITE: Inputs = {
+    "distance": "scaled_euclidean",
+    "exact": "site",
+    "caliper": {"x": 3},
+    "std_caliper": False,
+}
 _TWO_FACTORS = "~ x + factor(site) + factor(z %% 3)"
-_CEM = {
+_CEM: Inputs = {
     "method": "cem",
     "cutpoints": {"educ": 5},
     "grouping": {"race": {"a": ["white", "hispan"], "b": ["black"]}},
@@ -218,13 +220,8 @@ PAIRS = [
             small("one-arm", {"treat": [1, 1, 1], "x": [1, 2, 3]}),
             small("missing-covariate", {"treat": [1, 0, 1, 0], "x": [1, 2, None, 4]}),
             small("none-in-reach", _LINE, distance=np.arange(11.0), caliper=0.01),
-            *(
-                small(name, _LINE, distance=np.array(_LINE["x"], float), **options)
-                for name, like_r in (("fewest-controls", False), ("like-r-fewest", True))
-                for options in [
-                    {"ratio": 2.4, "min_controls": 2, "max_controls": 4, "like_r": like_r}
-                ]
-            ),
+            small("fewest-controls", _LINE, **_AT_LEAST_TWO),
+            small("like-r-fewest", _LINE, **_AT_LEAST_TWO, like_r=True),
         ],
         strategy=inputs.on_scores(),
         recorded_examples=25,
@@ -256,13 +253,8 @@ PAIRS = [
             lalonde("scaled", distance="scaled_euclidean", ratio=2),
             small("tiny-units", _TINY, "treat ~ x + z", distance="scaled_euclidean"),
             lalonde("robust", "treat ~ age + re74 + re75", distance="robust_mahalanobis"),
-            *(
-                small(name, _GRID, "treat ~ x + z", distance="scaled_euclidean", **options)
-                for name, like_r in (("caliper-in-strata", False), ("like-r-strata", True))
-                for options in [
-                    {"caliper": {"x": 3}, "std_caliper": False, "exact": "site", "like_r": like_r}
-                ]
-            ),
+            small("caliper-in-strata", _GRID, "treat ~ x + z", **_BY_SITE),
+            small("like-r-strata", _GRID, "treat ~ x + z", **_BY_SITE, like_r=True),
         ],
         strategy=inputs.on_covariates(),
         benchmarks=[Benchmark(timed(5, distance="mahalanobis"), [500, 10_000])],
@@ -345,6 +337,14 @@ PAIRS = [
                 subclass=2,
                 estimand="ATE",
                 distance=np.array([1.0, 3, 2, 5, 6, 9, 7, 11]),
+            ),
+            small(
+                "products-across-subclasses",
+                _LINE,
+                more={"summary": {"interactions": True}},
+                method="subclass",
+                subclass=2,
+                estimand="ATE",
             ),
             small("tiny-units", _LINE | {"x": np.array(_LINE["x"]) * 1e-9}, method=None),
         ],

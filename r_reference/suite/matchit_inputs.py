@@ -200,7 +200,8 @@ def summarised(draw: st.DrawFn) -> Inputs:
     options = draw(st.sampled_from(methods)) | draw(some(s_weights=["w"]))
     summary = draw(some(addlvariables=["age", "~ log(age) + I(z > 0)"], un=[False]))
     if options.get("method") == "subclass":
-        summary |= draw(some(subclass=[True], pair_dist=[True]))
+        summary |= draw(st.sampled_from([{}, {"subclass": True}, {"interactions": True}]))
+        summary |= draw(some(pair_dist=[True]))
     else:
         summary |= draw(some(interactions=[True], pair_dist=[False]))
     terms = draw(st.sampled_from(["x + z", "x + group", "z + flag + I(z^2)"]))

@@ -26,7 +26,7 @@ def weigh_units(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
 
 
 def describe_groups(data: pd.DataFrame, variables: list[str], weights: str) -> Inputs:
-    table = pi.table_one(data, treatment="treat", variables=variables, weights=weights).after
+    table: Any = pi.table_one(data, treatment="treat", variables=variables, weights=weights).after
     columns = {name: values.to_numpy() for name, values in table.items()}
     out = {}
     for name in variables:
