@@ -35,6 +35,8 @@ from .msm.optimal import optimal_weights as optimal_weights
 from .msm.records import build_cohort as build_cohort
 from .msm.weights import PointProcessWeights as PointProcessWeights
 from .msm.weights import point_process_weights as point_process_weights
+from .network.ci_test import IndependenceTest as IndependenceTest
+from .network.ci_test import ci_test as ci_test
 from .network.pc import pc_stable as pc_stable
 from .plots.forest import forest_plot as forest_plot
 from .propensity.balance import effective_sample_size as effective_sample_size
