@@ -37,6 +37,11 @@ from .msm.weights import PointProcessWeights as PointProcessWeights
 from .msm.weights import point_process_weights as point_process_weights
 from .network.ci_test import IndependenceTest as IndependenceTest
 from .network.ci_test import ci_test as ci_test
+from .network.graphs import Network as Network
+from .network.graphs import cextend as cextend
+from .network.graphs import cpdag as cpdag
+from .network.graphs import model2network as model2network
+from .network.graphs import pdag2dag as pdag2dag
 from .network.pc import pc_stable as pc_stable
 from .plots.forest import forest_plot as forest_plot
 from .propensity.balance import effective_sample_size as effective_sample_size
