@@ -43,6 +43,9 @@ from .network.graphs import cpdag as cpdag
 from .network.graphs import model2network as model2network
 from .network.graphs import pdag2dag as pdag2dag
 from .network.pc import pc_stable as pc_stable
+from .network.strength import ArcStrengths as ArcStrengths
+from .network.strength import averaged_network as averaged_network
+from .network.strength import boot_strength as boot_strength
 from .plots.forest import forest_plot as forest_plot
 from .propensity.balance import effective_sample_size as effective_sample_size
 from .propensity.differences import smd_from_counts as smd_from_counts
