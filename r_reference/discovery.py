@@ -15,6 +15,7 @@ from r_reference.pairs import Pair
 from r_reference.project import settings
 from r_reference.suites import Suite
 from r_reference.tables import Table
+from r_reference.translations import Translation
 
 
 def load_suites(references: Sequence[str] = ()) -> list[Suite]:
@@ -24,10 +25,20 @@ def load_suites(references: Sequence[str] = ()) -> list[Suite]:
         project = settings()
         root, references = project.root, project.suites
     if not references:
-        return [point.load() for point in metadata.entry_points(group="rparity.suites")]
+        return _installed()
     # A command does not have the project on its path, as `python -m` would.
     sys.path.append(str(root))
     return [suite for reference in references for suite in _load(reference, root)]
+
+
+def load_translations(references: Sequence[str] = ()) -> list[Translation]:
+    """Those of the suites named; without any, of all that are installed."""
+    suites = load_suites(references) if references else _installed()
+    return [translation for suite in suites for translation in suite.translations]
+
+
+def _installed() -> list[Suite]:
+    return [point.load() for point in metadata.entry_points(group="rparity.suites")]
 
 
 def _load(reference: str, root: Path) -> list[Suite]:

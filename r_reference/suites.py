@@ -14,6 +14,7 @@ from r_reference.errors import StoredFileError, UsageError
 from r_reference.pairs import Dataset, Pair, Values
 from r_reference.results import Check
 from r_reference.tables import Table
+from r_reference.translations import Translation
 
 Item = TypeVar("Item", bound=Pair | Table)
 
@@ -22,13 +23,14 @@ Item = TypeVar("Item", bound=Pair | Table)
 class Suite:
     """``folder`` holds ``recordings/`` and, if any difference is known, ``ledger.toml``.
 
-    ``datasets`` loads a ``Dataset`` input by its name.
+    ``datasets`` loads a ``Dataset`` input by its name. ``translations`` serve ``rparity translate``.
     """
 
     folder: Path
     _: KW_ONLY
     pairs: Sequence[Pair] = ()
     tables: Sequence[Table] = ()
+    translations: Sequence[Translation] = ()
     datasets: Callable[[str], Any] | None = None
 
     def __post_init__(self) -> None:

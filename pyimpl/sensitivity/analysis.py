@@ -79,7 +79,7 @@ class ConfoundingAnalysis(Inferential):
         return forest_plot(self.estimates, ax=ax, xlabel="Odds ratio")
 
     def _heading(self) -> str:
-        return f"Odds ratios for {self.sample.treatment}: crude, under matching weights, and by the L-table"
+        return f"Odds ratios for {self.sample.treatment}: crude, weighted, and by the L-table"
 
     def _table(self) -> pd.DataFrame:
         return self.table
@@ -115,7 +115,8 @@ def confounding_analysis(
         rare: Take the odds ratios as risk ratios for the E-values, rather than their roots.
 
     >>> from pyimpl.datasets import load
-    >>> found = confounding_analysis("smoke ~ age + lwt", load("birthwt"), outcomes="low", rho_tu=0.3, rho_yu=0.3)
+    >>> assumed = {"rho_tu": 0.3, "rho_yu": 0.3}
+    >>> found = confounding_analysis("smoke ~ age", load("birthwt"), outcomes="low", **assumed)
     >>> found.table["crude_or"].round(3).item()
     2.022
     """

@@ -35,7 +35,7 @@ def joint_density(h: Any, k: Any, rho: float) -> Any:
 
 
 def correlation_giving(both: float, p1: float, p2: float) -> float:
-    """The latent correlation at which two events, of chances p1 and p2, share the chance ``both``."""
+    """The latent correlation at which events of chances p1 and p2 share the chance ``both``."""
     h, k = float(special.ndtri(p1)), float(special.ndtri(p2))
     # In the angle asin(rho) the slope is bounded, so Newton's method is safe inside a bracket.
     low, angle, high = -math.pi / 2, 0.0, math.pi / 2

@@ -59,7 +59,7 @@ class LatentModel:
             rho = correlation_giving(both, p, p_outcome) if possible else 1.0
         if not abs(rho) < 1:
             raise ArgumentError(
-                f"an effect of {effect:g} is impossible with a treated share of {p:g} and this outcome"
+                f"an effect of {effect:g} is impossible for this outcome with {p:.1%} treated"
             )
         return LatentModel(kind, effect, p, p_outcome, sd_outcome, float(rho))
 

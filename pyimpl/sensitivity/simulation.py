@@ -90,7 +90,7 @@ def simulate_grid(
 
 @dataclass(frozen=True)
 class InterpolatedSurface:
-    """The adjusted odds ratio at ``values[i, j]`` for the labels ``rho_yu[i]`` and ``rho_tu[j]``."""
+    """``values[i, j]`` is the adjusted odds ratio at ``rho_yu[i]`` and ``rho_tu[j]``."""
 
     rho_tu: Floats
     rho_yu: Floats

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from r_reference.cli.common import JsonFile, Suites, chosen_pairs, finish
+from r_reference.cli.common import JsonFile, Suites, chosen_pairs, finish, with_progress
 from r_reference.errors import UsageError
 
 commands = typer.Typer()
@@ -47,6 +47,74 @@ def compare(
     check = compare_scripts(r_script, python_script, tolerance, shared_session(), timeout=timeout)
     show_scripts(check)
     finish("compare", [check], json_file)
+
+
+@commands.command()
+def translate(
+    r_script: Script,
+    output: Annotated[
+        Path | None,
+        typer.Option(dir_okay=False, help="Write the calls to this .py file as a regression test."),
+    ] = None,
+    timeout: Timeout = 3600.0,
+    json_file: JsonFile = None,
+    suites: Suites = None,
+) -> None:
+    """Run an R script, and repeat in Python each of its calls to a ported function."""
+    from r_reference.bridge import shared_session
+    from r_reference.discovery import load_translations
+    from r_reference.files import reading
+    from r_reference.report.terminal import show_translation
+    from r_reference.scripts import regression
+    from r_reference.scripts.translate import translate as translate_code
+
+    if output is not None:
+        regression.check_target(output)
+    with reading(r_script, "R script") as code:
+        pass
+    script = translate_code(
+        code, load_translations(suites or ()), shared_session(), timeout=timeout
+    )
+    show_translation(script.checks)
+    if output is not None and script.repeated:
+        regression.write(script, output, r_script.name, suites or ())
+        print(f"Wrote {output} and {output.with_suffix('.json')}")
+    finish("translate", script.checks, json_file)
+
+
+@commands.command("translate-help")
+def translate_help(
+    pages: Annotated[
+        list[str] | None, typer.Argument(help="Packages, or pages such as stats/glm. Default: all.")
+    ] = None,
+    timeout: Timeout = 3600.0,
+    json_file: JsonFile = None,
+    suites: Suites = None,
+) -> None:
+    """Translate the help-page examples of every ported R function."""
+    from r_reference.bridge import shared_session
+    from r_reference.discovery import load_translations
+    from r_reference.report.terminal import show_translation
+    from r_reference.scripts.help_pages import help_pages, translate_page
+    from r_reference.suites import selects
+
+    known, session = load_translations(suites or ()), shared_session()
+    wanted = [
+        each
+        for each in known
+        if any(selects(p.partition("/")[0], each.r.partition("::")[0]) for p in pages or ["*"])
+    ]
+    found = help_pages(wanted, session)
+    names = [name for name in found if any(selects(pattern, name) for pattern in pages or ["*"])]
+    if not names:
+        raise UsageError("no help page is selected")
+    checks = [
+        check
+        for name in with_progress(names, names)
+        for check in translate_page(name, found[name], known, session, timeout=timeout)
+    ]
+    show_translation(checks)
+    finish("translate-help", checks, json_file)
 
 
 @commands.command()

@@ -151,6 +151,24 @@ def show_scripts(check: Check) -> None:
     out.print(f"variables: {tally(c.verdict for c in check.comparisons)}", style="bold")
 
 
+def show_translation(checks: Sequence[Check]) -> None:
+    """Each of a script's calls, with its Python form and verdict."""
+    out = console()
+    for check in checks:
+        out.print(check.name, style="bold")
+        if check.title:
+            out.print(f"  {check.title}")
+        digits = "" if check.digits is None else f", {format_digits(check.digits)} digits"
+        out.print(
+            f"  {check.verdict}{digits if check.passed else ''}", style=_COLOURS[check.verdict]
+        )
+        for line in [*check.problems()[:_SHOWN_PROBLEMS], *check.notes]:
+            out.print(f"    {line}")
+    calls = [check.verdict for check in checks if check.kind == "call"]
+    share = f" ({calls.count(Verdict.AGREES) / len(calls):.1%} agree)" if calls else ""
+    out.print(f"\ncalls: {tally(calls)}{share}", style="bold")
+
+
 def show_explanation(name: str, explanation: Explanation) -> None:
     out = console()
     first = explanation.gaps[0]

@@ -4,19 +4,21 @@ is_quit <- function(statement) {
   is.call(statement) && is.name(statement[[1]]) && as.character(statement[[1]]) %in% c("q", "quit")
 }
 
-# Calls after(line) once each statement has run. A closing quit() ends nothing early.
-run_script <- function(code, directory, after = function(line) NULL) {
+# Calls before(line) and after(line) around each statement. A closing quit() ends nothing early.
+run_script <- function(code, directory, before = function(line) NULL, after = function(line) NULL,
+                       keep_going = FALSE) {
   setwd(directory)
   statements <- parse(text = code, keep.source = TRUE, encoding = "UTF-8")
   lines <- vapply(attr(statements, "srcref"), function(place) place[[1]], 0L)
   for (i in seq_along(statements)) {
     if (i == length(statements) && is_quit(statements[[i]])) break
-    withCallingHandlers(
-      eval(statements[[i]], globalenv()),
-      error = function(e) stop("line ", lines[i], ": ", conditionMessage(e), call. = FALSE)
-    )
+    before(lines[i])
+    tryCatch(eval(statements[[i]], globalenv()), error = function(e) {
+      if (!keep_going) stop("line ", lines[i], ": ", conditionMessage(e), call. = FALSE)
+    })
     after(lines[i])
   }
+  NULL
 }
 
 is_column <- function(x) {
@@ -51,7 +53,7 @@ describe <- function(x, depth = 0) {
 workspace <- function(code, directory) {
   seen <- new.env()
   changed_on <- integer()
-  run_script(code, directory, function(line) {
+  run_script(code, directory, after = function(line) {
     for (name in ls(globalenv())) {
       now <- list(get(name, globalenv()))
       if (!identical(now, seen[[name]])) {

@@ -1,4 +1,4 @@
-"""pyimpl's pairs and paper tables: each module's ``PAIRS`` and ``TABLES``."""
+"""pyimpl's pairs and paper tables: each module's ``PAIRS``, ``TABLES`` and ``TRANSLATIONS``."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ def _collect() -> Suite:
         datasets.FIXTURES,
         pairs=[pair for module in modules for pair in getattr(module, "PAIRS", ())],
         tables=[table for module in modules for table in getattr(module, "TABLES", ())],
+        translations=[each for module in modules for each in getattr(module, "TRANSLATIONS", ())],
         datasets=datasets.load,
     )
 

@@ -124,7 +124,7 @@ PAIRS = [
         ),
         conditions={"infeasible": Condition(r="not a correlation matrix", python="is infeasible")},
         r_call="glm(y ~ t + u, quasibinomial, weights = cell_chances)",
-        python_call="pi.l_table(0.759, p_treatment=0.457, p_outcome=0.251).locate(rho_tu=0.586, rho_yu=0.055)",
+        python_call="pi.l_table(0.76, p_treatment=0.5, p_outcome=0.2).locate(rho_tu=0.6, rho_yu=0.1)",
     ),
     Pair(
         "ltable/as-published",
@@ -150,7 +150,7 @@ PAIRS = [
             )
         ],
         r_call="MASS::mvrnorm, glm, polycor::polyserial, akima::interp",
-        python_call="pi.l_table(0.759, ..., as_published=True, grid=pi.LTableGrid(rho_tu=0.625, rho_yu=0.062), seed=1)",
+        python_call="pi.l_table(0.76, ..., as_published=True, grid=pi.LTableGrid(...), seed=1)",
     ),
     Pair(
         "ltable/odds-ratios",
@@ -179,7 +179,7 @@ PAIRS = [
         recorded_examples=3,
         packages=["survey"],
         benchmarks=[Benchmark(_wide, [200, 200_000])],
-        r_call="svyglm(y ~ treat, svydesign(~1, weights = ~matching_weight, data = d), quasibinomial())",
+        r_call="svyglm(y ~ treat, svydesign(~1, weights = ~w, data = d), quasibinomial())",
         python_call='pi.confounding_analysis("treat ~ x", d, outcomes="y", rho_tu=0.2, rho_yu=0.2)',
     ),
 ]

@@ -1,0 +1,107 @@
+"""`rparity translate` follows a script's calls, and never counts a gap as agreement."""
+
+import json
+import runpy
+from dataclasses import replace
+
+import pytest
+
+from r_reference.scripts.translate import translate
+from r_reference.suite.translate_models import TRANSLATIONS
+
+pytestmark = pytest.mark.live
+
+ANALYSIS = """
+set.seed(3)
+k <- 2
+x <- rnorm(60, mean = runif(1))
+d <- data.frame(x, `it's "g"` = sample(c("a", "b"), 60, TRUE), w = 1:60, check.names = FALSE)
+y <- rbinom(60, 1, plogis(x))
+fit <- stats::glm(y ~ I(x^k) + `it's "g"`, binomial, data = d)
+robust <- sandwich::vcovHC(lm(x ~ y, subset(d, w > 0), weights = w), type = "HC1")
+risks <- predict(fit, type = "response")
+smooth <- predict(loess(y ~ x))
+for (i in 1:30) z <- rexp(2)
+"""
+
+
+def verdicts(r, code, translations=TRANSLATIONS):
+    return [
+        (check.verdict, " ".join(check.problems()))
+        for check in translate(code, translations, r).checks
+    ]
+
+
+def test_each_call_is_repeated_and_written_out_as_a_test(rparity, project, edit):
+    (project / "analysis.R").write_text(ANALYSIS)
+    finished = rparity(
+        "translate", "analysis.R", "--output", "test_analysis.py", "--json", "found.json"
+    )
+    assert finished.status == 0, finished.text
+    assert "calls: 9 agrees" in finished.text
+    assert "20 of its 30 runs" in finished.text
+    titles = [
+        check["title"] for check in json.loads((project / "found.json").read_text())["checks"]
+    ]
+    assert "predict_8 = glm_5.predict(type='response')" in titles
+    runpy.run_path("test_analysis.py", run_name="__main__")
+    edit(project / "test_analysis.py", "'HC1'", "'HC0'")
+    with pytest.raises(AssertionError, match="vcovhc_7: value"):
+        runpy.run_path("test_analysis.py", run_name="__main__")
+
+
+def test_a_users_file_is_never_replaced(rparity, project):
+    (project / "analysis.R").write_text("runif(1)")
+    (project / "port.py").write_text("mine")
+    assert rparity("translate", "analysis.R", "--output", "port.py").status == 2
+    assert (project / "port.py").read_text() == "mine"
+
+
+def test_intercepting_leaves_the_scripts_own_numbers_alone(r, tmp_path):
+    path = tmp_path / "numbers.txt"
+    script = f"{ANALYSIS}\ndput(list(x, d, coef(fit), robust, risks, z, runif(1)), '{path}', 'hexNumeric')"
+    r.call(f"function() {{ {script} }}")
+    plain = path.read_text()
+    path.unlink()
+    translate(script, TRANSLATIONS, r)
+    assert path.read_text() == plain
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (
+            "glm(dist ~ speed, data = cars, method = function(...) glm.fit(...))",
+            [("not run", "cannot leave R")],
+        ),
+        (
+            "f <- lm(dist ~ besselJ(speed, 0), cars); predict(f)",
+            [("not run", "not ported"), ("not run", "needs lm_1")],
+        ),
+        ("try(lm(dist ~ nothing, cars))", [("not run", "R refuses it")]),
+        ("runif(0)", [("not run", "no value to compare")]),
+        ("1 + 1", [("differs", "calls no ported function")]),
+        ("runif(1)\nstop('no')", [("agrees", ""), ("differs", "stopped early: line 2: no")]),
+        ("runif(1)\nquit()\n1", [("differs", "stopped early: R quit")]),
+        ("rnorm <- function(n) 0; rnorm(1)", [("differs", "calls no ported function")]),
+    ],
+)
+def test_what_is_not_checked_never_agrees(r, code, expected):
+    found = verdicts(r, code)
+    assert [verdict for verdict, _ in found] == [verdict for verdict, _ in expected], found
+    assert all(part in problems for (_, problems), (_, part) in zip(found, expected, strict=True))
+
+
+def test_a_wrong_port_differs(r):
+    wrong = [
+        replace(each, outputs=lambda draws: {"value": 1 - draws})
+        for each in TRANSLATIONS
+        if each.r == "stats::runif"
+    ]
+    assert [verdict for verdict, _ in verdicts(r, "runif(3)", wrong)] == ["differs"]
+
+
+def test_a_help_pages_examples_come_from_the_installed_package(rparity):
+    finished = rparity("translate-help", "stats/Uniform")
+    assert finished.status == 0, finished.text
+    assert "stats/Uniform, line" in finished.text
