@@ -23,7 +23,7 @@ Item = TypeVar("Item", bound=Pair | Table)
 class Suite:
     """``folder`` holds ``recordings/`` and, if any difference is known, ``ledger.toml``.
 
-    ``datasets`` loads a ``Dataset`` input by its name. ``translations`` serve ``rparity translate``.
+    ``datasets`` loads a ``Dataset`` by its name. ``translations`` serve ``rparity translate``.
     """
 
     folder: Path

@@ -1,4 +1,4 @@
-"""Translate the help-page examples of every ported function, as the installed packages hold them."""
+"""Translate the help-page examples of every ported function, from the installed packages."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def translate_page(
     *,
     timeout: float,
 ) -> list[Check]:
-    """A check for each call. A statement that fails in R, say for want of a package, is passed over."""
+    """A check for each call. A statement that fails in R is passed over."""
     if code is None:
         return [Check(name, "page", not_run="R lacks its package")]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

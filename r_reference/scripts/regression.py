@@ -14,7 +14,7 @@ from r_reference.pairs import Case, Outcome
 from r_reference.results import Check
 from r_reference.scripts.translate import TranslatedScript, compare_result
 
-_HEADER = '"""Written by `rparity translate`. R\'s inputs and answers are in the JSON file of this name."""'
+_HEADER = '"""Written by `rparity translate`. R\'s answers are in the JSON file beside it."""'
 _INPUTS = "inputs"
 
 

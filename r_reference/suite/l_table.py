@@ -124,7 +124,7 @@ PAIRS = [
         ),
         conditions={"infeasible": Condition(r="not a correlation matrix", python="is infeasible")},
         r_call="glm(y ~ t + u, quasibinomial, weights = cell_chances)",
-        python_call="pi.l_table(0.76, p_treatment=0.5, p_outcome=0.2).locate(rho_tu=0.6, rho_yu=0.1)",
+        python_call="pi.l_table(0.76, ...).locate(rho_tu=0.6, rho_yu=0.1)",
     ),
     Pair(
         "ltable/as-published",
