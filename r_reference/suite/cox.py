@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
@@ -41,12 +40,14 @@ def _if_finite(fit: Any, outputs: Values) -> Values:
 
 
 def _table(**call: Any) -> Values:
-    table = pi.coxph(**call).tidy()
-    terms = pd.Index(table["term"])
-    return {
-        "coefficients": pd.Series(np.log(table["estimate"].to_numpy()), terms),
-        "std_error": pd.Series(table["std_error"].to_numpy(), terms),
-    }
+    return hazard_ratio_table(pi.coxph(**call))
+
+
+def hazard_ratio_table(fit: Any) -> Values:
+    """A fit's coefficients and standard errors, read from the table that a user would ask for."""
+    table = fit.tidy()
+    ratios, errors = (table[column].to_numpy() for column in ("estimate", "std_error"))
+    return {"coefficients": np.log(ratios), "std_error": errors}
 
 
 def _describe(like_r: bool = False, **call: Any) -> Values:

@@ -13,6 +13,7 @@ from r_reference import Benchmark, Case, Close, Condition, Exact, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import seeds
 from r_reference.suite.common import tool
+from r_reference.suite.cox import hazard_ratio_table
 
 _TOOLS = ("nnet.R", "point_process.R")
 
@@ -56,18 +57,9 @@ def histories(
     return rows
 
 
-def _table(fit: Any) -> Values:
-    table = fit.tidy()
-    terms = pd.Index(table["term"])
-    return {
-        "coefficients": pd.Series(np.log(table["estimate"].to_numpy()), terms),
-        "std_error": pd.Series(table["std_error"].to_numpy(), terms),
-    }
-
-
 def _pipeline(rows: Any, **options: Any) -> Values:
     fit = pi.msm_coxph(rows, **options)
-    return {**_table(fit), "mean_weights": fit.mean_weights}
+    return {**hazard_ratio_table(fit), "mean_weights": fit.mean_weights}
 
 
 @st.composite
@@ -196,7 +188,7 @@ PAIRS = [
                 [200, 1550],
                 target=100,
                 label="subjects (1,550 split into a million rows); R does the outcome fit alone",
-                python=lambda rows, **options: _table(pi.msm_coxph(rows, **options)),
+                python=lambda rows, **options: hazard_ratio_table(pi.msm_coxph(rows, **options)),
                 r=tool("outcome_fit_alone", *_TOOLS),
             )
         ],

@@ -37,7 +37,17 @@ def _outputs(fit: Any) -> Values:
 
 def _maximum(**call: Any) -> Values:
     fit = pi.multinom(**call)
-    return {"finite": False} if fit.separated else {"finite": True, **_outputs(fit)}
+    if fit.separated or _largest_logit_variance(fit) > 100:
+        return {"determined": False}
+    return {"determined": True, **_outputs(fit)}
+
+
+def _largest_logit_variance(fit: Any) -> float:
+    """The covariance's largest eigenvalue, were the columns orthonormal under the weights."""
+    weights = fit.design.extras.get("weights", np.ones(len(fit.design.x)))
+    triangle = np.linalg.qr(fit.design.x * np.sqrt(weights / weights.sum())[:, None], mode="r")
+    root = np.kron(np.eye(len(fit.classes) - 1), triangle)
+    return float(np.linalg.eigvalsh(root @ np.nan_to_num(fit.estimates.covariance) @ root.T)[-1])
 
 
 def _as_called(**call: Any) -> Values:
@@ -66,8 +76,11 @@ _EARNINGS = {"formula": "race ~ age + educ + re74", "data": Dataset("lalonde")}
 _COUNTS = {"formula": "cbind(a, b, c) ~ dose"}
 _TABLE = pd.DataFrame({"dose": [0.0, 1, 2], "a": [9.0, 5, 2], "b": [4.0, 6, 5], "c": [1.0, 3, 8]})
 _SHORT = "R's optimiser compares values of the loss, which cannot place a maximum closer than 1e-7"
-_SAME_STEPS = "both take the same quasi-Newton steps, which magnify rounding error"
-_SEPARATION = Condition(python="SeparationWarning", one_sided="nnet never warns; see 'finite'")
+_SAME_STEPS = (
+    "both take the same steps, but rounding decides whether the last lowers the loss; "
+    "reversing the rows alone moves a coefficient by up to 3e-7 standard errors"
+)
+_SEPARATION = Condition(python="SeparationWarning", one_sided="nnet never warns; see 'determined'")
 
 PAIRS = [
     Pair(
@@ -79,7 +92,7 @@ PAIRS = [
             "std_error": Close(1e-5, reason=_SHORT),
             "probabilities": Close(0, 2e-6, reason=_SHORT),
             "deviance": Close(1e-11, reason="flat at the maximum, so only rounding differs"),
-            **dict.fromkeys(["edf", "finite"], Exact()),
+            **dict.fromkeys(["edf", "determined"], Exact()),
         },
         cases=lambda: [
             Case("birthwt", _RACE),
@@ -100,7 +113,7 @@ PAIRS = [
         _as_called,
         tool("multinom_as_called", "nnet.R"),
         {
-            "coefficients": Close(1e-6, reason=_SAME_STEPS, scale=lambda r: r["std_error"]),
+            "coefficients": Close(5e-6, reason=_SAME_STEPS, scale=lambda r: r["std_error"]),
             "std_error": Close(1e-6, reason=_SAME_STEPS),
             "probabilities": Close(0, 1e-6, reason=_SAME_STEPS),
             "deviance": Close(1e-9, reason=_SAME_STEPS),

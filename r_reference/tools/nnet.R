@@ -35,12 +35,13 @@ multinom_maximum <- function(formula, data, weights = NULL) {
   used <- setdiff(seq_len(nrow(data)), attr(frame, "na.action"))
   prior <- if (is.null(weights)) rep(1, length(used)) else data[[weights]][used]
   full <- multinom_in_full(model.matrix(terms(frame), frame), model.response(frame), prior)
-  # Under separation the likelihood is flat in some direction, and the estimates are arbitrary.
-  if (min(eigen(full$fit$Hessian, TRUE, TRUE)$values) < 1e-4) return(list(finite = FALSE))
+  # At or near separation some direction has a standard error above 10 in the typical logit.
+  # The optimiser cannot place the maximum along it, so only that fact is compared.
+  if (min(eigen(full$fit$Hessian, TRUE, TRUE)$values) < 0.01) return(list(determined = FALSE))
   back <- diag(ncol(full$probabilities) - 1) %x% full$basis
   back[rowSums(abs(back)) == 0, ] <- NA
   list(
-    finite = TRUE,
+    determined = TRUE,
     coefficients = drop(back %*% as.vector(t(coef(full$fit)))),
     std_error = sqrt(rowSums(back %*% solve(full$fit$Hessian) * back)),
     probabilities = as.vector(full$probabilities),

@@ -78,7 +78,8 @@ outcome_fit <- function(risk_sets) {
   environment(formula) <- environment()
   split <- risk_sets$split
   fit <- coxph(formula, split, weights = w, cluster = id, ties = "breslow", timefix = FALSE)
-  list(coefficients = coef(fit), std_error = sqrt(diag(fit$var)) + 0 * coef(fit))
+  estimates <- unname(coef(fit))
+  list(coefficients = estimates, std_error = sqrt(diag(fit$var)) + 0 * estimates)
 }
 
 marginal_structural_fit <- function(...) {

@@ -23,7 +23,8 @@ if_finite <- function(fit, outputs) {
 
 cox_table <- function(...) {
   fit <- fit_cox(...)
-  list(coefficients = coef(fit), std_error = std_errors(fit, fit$var))
+  table <- unname(coef(summary(fit)))
+  list(coefficients = table[, 1], std_error = table[, ncol(table) - 2])
 }
 
 std_errors <- function(fit, variance) sqrt(diag(variance)) + 0 * coef(fit)
