@@ -76,10 +76,11 @@ def bind_columns(names: Sequence[str], *values: Value) -> Matrix:
     if not columns:
         raise FormulaError("at least one column is needed")
     check_size(length, len(columns))
+    labels = labels if any(labels) else [str(at + 1) for at in range(len(labels))]
     return Matrix(np.array(columns).T, tuple(labels))
 
 
-def _row_sums(x: Value, na_rm: Value = False, *, mean: bool = False) -> Floats:
+def _row_sums(mean: bool, x: Value, na_rm: Value = False) -> Floats:
     if not isinstance(x, Matrix):
         raise FormulaError(f"a matrix is needed, not {kind_of(x)}")
     counted = ~np.isnan(x.values) if scalar(na_rm) else np.ones(x.values.shape, dtype=bool)
@@ -152,11 +153,11 @@ def strata(names: Sequence[str], *values: Value) -> Factor:
 
 BUILDERS: dict[str, Function] = {
     "c": _combine,
-    ":": lambda from_, to: _sequence(from_, to),
+    ":": _sequence,
     "seq": _sequence,
     "[": _element,
-    "rowSums": lambda x, na_rm=False: _row_sums(x, na_rm),
-    "rowMeans": lambda x, na_rm=False: _row_sums(x, na_rm, mean=True),
+    "rowSums": partial(_row_sums, False),
+    "rowMeans": partial(_row_sums, True),
     "Surv": _survival,
     "relevel": _relevel,
     "interaction": _interaction,

@@ -17,6 +17,7 @@ from pyimpl.design.values import (
     collated,
     common_length,
     factor_of,
+    identifiers,
     is_logical,
     is_missing,
     logical,
@@ -76,7 +77,7 @@ ARITHMETIC: dict[str, tuple[Function, ...]] = {
     "%/%": (lambda x, y: x // y,),
     "log": (
         _log,
-        lambda x, base=np.e: 1 / (x * np.log(base)),
+        lambda x, base=None: 1 / x if base is None else 1 / (x * np.log(base)),
         lambda x, base: -np.log(x) / (base * np.log(base) ** 2),
     ),
     "log2": (lambda x: np.log2(x), lambda x: 1 / (x * np.log(2))),
@@ -220,12 +221,13 @@ _COMPARISONS = {
     ">": np.greater,
     ">=": np.greater_equal,
 }
-IDENTITIES = ("(", "I", "offset", "cluster")
+IDENTITIES = ("(", "I", "offset")
 
 # Functions that look at the kind of their arguments.
 GENERIC: dict[str, Function] = {
     **dict.fromkeys(IDENTITIES, lambda x: x),
     **{name: partial(_compare, test) for name, test in _COMPARISONS.items()},
+    "cluster": identifiers,
     "!": _not,
     "&": _and,
     "|": _or,

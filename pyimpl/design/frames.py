@@ -229,8 +229,10 @@ def _foreign_vector(value: Any) -> Any:
         return pd.array(series.to_list(), dtype="boolean")
     if series.dtype not in (nw.Enum, nw.Categorical):
         return series.to_numpy()
+    if series.implementation.is_pyarrow():
+        return series.to_native().to_pandas().array
     values = np.array(series.to_list(), dtype=object)
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Categorical(values, categories=series.dtype.categories)
     # A polars Categorical has no order of its own, so it is collated like text.
-    if series.dtype == nw.Categorical and series.implementation.is_polars():
-        return as_factor(values)
-    return pd.Categorical(values, categories=series.cat.get_categories().to_list())
+    return as_factor(values)

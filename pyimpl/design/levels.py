@@ -14,7 +14,7 @@ from pyimpl.errors import DataError
 
 # What precedes the letters in the Unicode collation that R uses outside the C locale.
 _BEFORE_LETTERS = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789"
-_RANK = {character: rank for rank, character in enumerate(_BEFORE_LETTERS)}
+_RANK: dict[str, float] = {character: rank for rank, character in enumerate(_BEFORE_LETTERS)}
 _RANK |= dict.fromkeys("≤≥", _RANK["~"] + 0.5) | dict.fromkeys("–—", _RANK["-"] + 0.5)
 _ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0338\u0327\u0328\u0304"
 _UNDECOMPOSED = str.maketrans({"ø": "o\u0338", "ł": "l\u0338", "æ": "a\u0363e", "œ": "o\u0363e"})

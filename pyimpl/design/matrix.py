@@ -109,7 +109,7 @@ class Design:
 
     def model_frame(self) -> pd.DataFrame:
         """The variables of the terms, by label. A matrix is split into its columns."""
-        columns = {}
+        columns: dict[str, Any] = {}
         for label, value in self._variables.items():
             if isinstance(value, Matrix):
                 columns |= {label + name: value.values[:, j] for j, name in enumerate(value.names)}

@@ -144,7 +144,7 @@ def _quantile_knots(x: Floats, count: int, boundary: Floats) -> Floats:
         return np.empty(0)
     if not len(x):
         raise DataError("no value lies between the boundary knots")
-    knots = quantiles(x, np.arange(1, count + 1) * (1 / (count + 1)))
+    knots = quantiles(x, np.arange(1, count + 1, dtype=np.float64) * (1 / (count + 1)))
     for end in boundary:
         on_end = knots == end
         if on_end.any() and not on_end.all():

@@ -49,6 +49,8 @@ def _expanded(tree: Node, columns: tuple[str, ...]) -> Formula:
     response = tree.arguments[0] if len(tree.arguments) == 2 else None
     used = set(response.symbols if response else ())
     algebra = _Algebra([symbol(name) for name in columns if name not in used])
+    if response and response.calls("offset"):
+        raise FormulaError("an offset belongs on the right of the ~")
     if response:
         algebra.variable(response)
     masks = algebra.terms(tree.arguments[-1], adding=True)

@@ -183,6 +183,7 @@ def _cut(
     if not (len(edges) > 1 and (edges[1:] > edges[:-1]).all()):
         raise DataError("the breaks of cut() are not unique")
     is_right, lowest = bool(scalar(right)), bool(scalar(include_lowest))
+    names: list[str] | None
     if labels is None:
         digits = checks.count(scalar(dig_lab), "dig.lab", maximum=22)
         names = _interval_labels(edges, digits, is_right, lowest)
@@ -225,4 +226,11 @@ TO_FACTOR: dict[str, Function] = {
     "ordered": partial(_factor, ordered=True),
     "as.ordered": lambda x: _factor(x, ordered=True),
 }
-TRANSFORMS = TO_FACTOR | {"poly": _poly, "ns": _ns, "bs": _bs, "scale": _scale, "cut": _cut}
+TRANSFORMS: dict[str, Function] = {
+    **TO_FACTOR,
+    "poly": _poly,
+    "ns": _ns,
+    "bs": _bs,
+    "scale": _scale,
+    "cut": _cut,
+}

@@ -161,7 +161,14 @@ def factor_of(value: Value) -> Factor:
         return value
     if is_logical(value):
         return Factor(np.where(np.isnan(value), -1, value == 1), ("FALSE", "TRUE"))
-    return labelled(numbers(value))
+    return labelled(numbers(identifiers(value)))
+
+
+def identifiers(x: Value) -> Value:
+    """Refuse numbers so long that two different groups could be taken for one."""
+    if isinstance(x, np.ndarray) and ((np.abs(x) >= 1e15) & np.isfinite(x)).any():
+        raise DataError("numbers of over 15 digits cannot name groups; convert them to text")
+    return x
 
 
 def strings(value: Value) -> list[str]:

@@ -93,7 +93,7 @@ def equation(value: Any, context: Context, drawn: Mapping[str, Any]) -> Equation
     """A parameter as ``node`` takes it. ``drawn`` holds the columns that come before it."""
     if callable(value):
         return _python_function(value, context, drawn)
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
         parts = [_resolved(_tree(each), context) for each in value]
         return Expression(branching("cbind", "the list", parts))
     return Expression(_resolved(_tree(value), context))
@@ -102,7 +102,8 @@ def equation(value: Any, context: Context, drawn: Mapping[str, Any]) -> Equation
 def _tree(value: Any) -> Node:
     if isinstance(value, str):
         return parse(value)
-    return _literal(checks.number(int(value) if isinstance(value, bool) else value, "a parameter"))
+    is_logical_value = isinstance(value, bool | np.bool_)
+    return _literal(checks.number(int(value) if is_logical_value else value, "a parameter"))
 
 
 def _literal(value: float) -> Node:
@@ -131,6 +132,8 @@ def _python_function(
 def _resolved(node: Node, context: Context) -> Node:
     if node.kind == "name":
         return _name(node, context)
+    if node.kind == "call" and not node.arguments:
+        raise FormulaError(f"{node.text} needs an argument")
     if not node.arguments:
         return node
     first = node.arguments[0]

@@ -163,9 +163,9 @@ def _check_shapes(parameters: Columns) -> bool:
         if value.ndim > 1 + (key == "probs"):
             raise ArgumentError(f"{key} needs one value per subject; got {value.shape[1]} columns")
     probs = parameters.get("probs")
-    return (
-        probs is not None and probs.ndim == 2 and bool(probs.sum(axis=1).max() > 1 + SUM_TOLERANCE)
-    )
+    if probs is None or probs.ndim == 1 or not np.isfinite(probs).all():
+        return False
+    return bool(probs.sum(axis=1).max() > 1 + SUM_TOLERANCE)
 
 
 def _inverted(step: Step, uniforms: NDArray[Any], parameters: Columns) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from r_reference import Benchmark, Case, Close, Condition, Exact, Pair
 from r_reference.suite import dag_inputs
 from r_reference.suite.common import tool
 from r_reference.suite.dag_inputs import Spec, intervention, listed, spec
+from r_reference.tolerances import Tolerance
 
 
 def _rshifted(stream: Any, n: int, shift: Any) -> Any:
@@ -144,7 +145,7 @@ def _target_cases() -> list[Case]:
     return [Case(key, {**inputs, "target": target}) for key, (inputs, target) in targets.items()]
 
 
-_DRAWS = {
+_DRAWS: dict[str, Tolerance] = {
     "*.columns": Exact(),
     "*": Close(
         1e-11,

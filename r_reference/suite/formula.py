@@ -12,6 +12,7 @@ from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair,
 from r_reference.suite import formula_inputs
 from r_reference.suite.common import tool
 from r_reference.suite.formula_inputs import mixed_frame
+from r_reference.tolerances import Tolerance
 
 
 def _described(design: Any) -> dict[str, Any]:
@@ -78,6 +79,7 @@ _ON_MIXED = {
     "summaries": "y ~ I((x - median(x)) / sd(x)) + I(k / max(k)) + rowMeans(cbind(x, k))",
     "ordered-comparison": "y ~ I(stage >= 'c') + I(town == 'Zug' | !flag) + as.character(g)",
     "spline-options": "y ~ 0 + ns(x, 3, intercept = TRUE) + bs(year, knots = c(2000, 2010))",
+    "unnamed-columns": "y ~ cbind(x^2, x^3) + x:cbind(a = k, k^2)",
     "small-df": "y ~ bs(x, df = 2)",
     "scale-options": "y ~ scale(x, center = FALSE) + scale(year, 2000, 10)",
     "removed-constant": "y ~ x - factor(k > 9)",
@@ -99,6 +101,7 @@ def _prediction_cases() -> list[Case]:
     beyond = data[:6].assign(x=[-9, -3, 0, 1, 4, 9], z=[np.nan, 1, 2, 3, 4, 5])
     cases = {
         "fitted-bases": ("y ~ poly(x, 3) + scale(z) + ns(x, 4):g + bs(x, 5)", beyond, False),
+        "removed": ("y ~ . - town", data[:4], False),
         "one-row": ("y ~ town * stage + factor(k) + flag + offset(x)", data[:1], False),
         "new-level": ("y ~ town", beyond.assign(town="Paris"), False),
         "centred": ("y ~ I(x - mean(x))", data[:3], False),
@@ -130,9 +133,14 @@ def _has_unused_constant(inputs: Any, _: Any) -> bool:
     from pyimpl.design.terms import expand
 
     data = inputs["data"]
-    model, rows = expand(inputs["formula"], data), pi.build_design(inputs["formula"], data).rows
-    unused = [evaluate(label, data) for label in set(model.variables).difference(*model.terms)]
-    return any(isinstance(each, pd.Categorical) and len(set(each[rows])) < 2 for each in unused)
+    model = expand(inputs["formula"], data)
+    values = {label: evaluate(label, data) for label in model.variables}
+    response = [evaluate(model.response.text, data)] if model.response else []
+    complete = np.ones(len(data), dtype=bool)
+    for each in [*values.values(), *response]:
+        complete &= ~np.reshape(pd.isna(each), (len(data), -1)).any(axis=1)
+    unused = [values[label] for label in set(values).difference(*model.terms)]
+    return any(isinstance(each, pd.Categorical) and len(set(each[complete])) < 2 for each in unused)
 
 
 def _timed_inputs(n: int) -> dict[str, Any]:
@@ -140,7 +148,7 @@ def _timed_inputs(n: int) -> dict[str, Any]:
     return {"formula": formula, "data": mixed_frame(4, n)}
 
 
-_MATRIX_TOLERANCES = {
+_MATRIX_TOLERANCES: dict[str, Tolerance] = {
     "x": Close(
         1e-11,
         1e-14,

@@ -1,8 +1,8 @@
 # R's model frames, model matrices and expressions.
 
-# Rounding errors in a column are relative to its largest value, or to 1 for a basis.
+# Rounding errors in a column are relative to its largest value.
 column_sizes <- function(x) {
-  sizes <- apply(abs(rbind(x, 0)), 2, max, na.rm = TRUE)
+  sizes <- apply(abs(x), 2, max, 0, na.rm = TRUE)
   matrix(as.numeric(sizes), nrow(x), ncol(x), byrow = TRUE)
 }
 
