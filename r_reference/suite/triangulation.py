@@ -244,6 +244,7 @@ PAIRS = [
             "std_error": Close(1e-4, reason="rounding in margins' Jacobian, whose step is 1e-7"),
             "f_*": Close(1e-9, 1e-12, reason="the same iterations"),
         },
+        situations={"steep": lambda _, r: r["coefficient"].abs().max() > 20},
         r_call='margins(glm(y ~ xhat + w, data = data), variables = "xhat")',
         python_call='pi.instrumental_variable(data, outcome="y", treatment="x", instrument="z", '
         'covariates=["w"], as_published=True)',
