@@ -32,6 +32,7 @@ class TreatmentEffect(Inferential):
     """Marginal ``estimates``, and the outcome model in ``fit``."""
 
     estimates: Estimates
+    treatment: str
     estimand: str
     fit: SurveyFit
 
@@ -103,9 +104,8 @@ def treatment_effect(
     fit = fit_survey(design, as_family(family or _usual_family(design), link), weights[rows], codes)
     in_target = {"ATT": treated, "ATC": ~treated}.get(sample.estimand, True)
     population = weights[rows][design.rows] * in_target
-    return TreatmentEffect(
-        _contrasts(fit.model, sample.treatment, population), sample.estimand, fit
-    )
+    estimates = _contrasts(fit.model, sample.treatment, population)
+    return TreatmentEffect(estimates, sample.treatment, sample.estimand, fit)
 
 
 def _design(sample: AdjustedSample, outcome: str, rows: Any, with_score: bool) -> Design:
