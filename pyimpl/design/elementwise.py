@@ -32,10 +32,8 @@ Function = Callable[..., Any]
 
 
 def _plogis(q: Floats) -> Floats:
-    out = np.negative(q)
-    np.exp(out, out=out)
-    out += 1
-    return np.reciprocal(out, out=out)
+    # numpy's exp can differ from R's in the last bit, and a draw flips if that crosses one half.
+    return np.asarray(special.expit(q))
 
 
 def _dnorm(x: Floats) -> Floats:

@@ -60,6 +60,9 @@ class DAG(Displayed):
     from R's workspace. ``dag + node(...)`` and ``dag + action(...)`` give a new DAG; a node added
     under an existing name and time takes its place.
 
+    In R, ``ifelse(t == 0, 0, L[t-1])`` gives every subject the first subject's ``L``. Here each
+    gets their own, unless ``like_r`` is set.
+
     >>> dag = DAG([node("W", "rnorm"), node("A", "rbern", prob="plogis(W / 2)")])
     >>> dag.parents()
     {'W': (), 'A': ('W',)}
@@ -68,6 +71,7 @@ class DAG(Displayed):
     latent_v: tuple[str, ...]
     constants: Mapping[str, tuple[float, ...]]
     actions: Mapping[str, Action]
+    like_r: bool
     target: Any
     _slots: _Slots
     _plans: dict[str | None, tuple[Step, ...]]
@@ -78,10 +82,12 @@ class DAG(Displayed):
         *,
         latent_v: str | Iterable[str] = (),
         constants: Mapping[str, Any] | None = None,
+        like_r: bool = False,
     ) -> None:
         vars(self).update(
             latent_v=(latent_v,) if isinstance(latent_v, str) else tuple(latent_v),
             constants=number_vectors(constants or {}, "constant"),
+            like_r=checks.flag(like_r, "like_r"),
             actions={},
             target=None,
             _slots={},
@@ -161,7 +167,7 @@ class DAG(Displayed):
             )
         steps: dict[str, Step] = {}
         for column, (source, time) in slots.items():
-            context = Context(time, self.constants, times)
+            context = Context(time, self.constants, times, self.like_r)
             with naming(column):
                 parameters = {k: equation(v, context, steps) for k, v in source.parameters.items()}
                 efu = equation(source.efu, context, steps) if source.efu else None

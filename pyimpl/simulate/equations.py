@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from pyimpl.design import checks, frames
 from pyimpl.design.elementwise import ARITHMETIC, GENERIC
-from pyimpl.design.evaluate import PREDEFINED, Scope
+from pyimpl.design.evaluate import PREDEFINED, Scope, matched
 from pyimpl.design.syntax import Node, branching, parse, symbol
-from pyimpl.design.values import Matrix, from_column, is_logical, numbers, scalar
+from pyimpl.design.values import Matrix, Value, from_column, is_logical, numbers, scalar
 from pyimpl.errors import ArgumentError, FormulaError, UnsupportedError
 from pyimpl.simulate.nodes import column_name
 
@@ -28,6 +28,7 @@ Reader = Callable[[Rows], NDArray[Any]]
 _ROW_WISE = {*ARITHMETIC, *GENERIC, "if", "cbind", "rowSums", "rowMeans"}
 # In a node these work within each row, across their arguments.
 _ACROSS = {"c": "cbind", "sum": "rowSums", "mean": "rowMeans", "min": "pmin", "max": "pmax"}
+_FIRST_SUBJECT = "first subject"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,18 @@ class Context:
     time: int | None
     constants: Mapping[str, Sequence[float]]
     times: Mapping[str, Sequence[int | None]]
+    like_r: bool
+
+
+class _RowScope(Scope):
+    def __init__(self, data: Data, rows: Rows) -> None:
+        super().__init__(lambda name: from_column(data[name][rows], name))
+        self.data = data
+
+    def call(self, node: Node) -> Value:
+        if node.head == _FIRST_SUBJECT:
+            return _RowScope(self.data, slice(1)).value(node.arguments[0])
+        return super().call(node)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +64,7 @@ class Expression:
         """A function from some rows to the value there: a vector, a matrix, or one for all."""
 
         def read(rows: Rows) -> NDArray[Any]:
-            value = Scope(lambda name: from_column(data[name][rows], name)).evaluate(self.tree)
+            value = _RowScope(data, rows).evaluate(self.tree)
             if isinstance(value, Matrix):
                 return value.values[:, 0] if len(value.names) == 1 else value.values
             return value if is_logical(value) and value.dtype == np.bool_ else numbers(value)
@@ -146,8 +159,8 @@ def _resolved(node: Node, context: Context) -> Node:
     if node.calls("[", ".", ":", "seq"):
         values = _fixed(first if node.head == "." else node, context)
         return _side_by_side(node, [_literal(value) for value in values])
-    if node.calls("if") and not any(name in context.times for name in first.symbols):
-        return _resolved(node.arguments[1 if scalar(_fixed(first, context)) else 2], context)
+    if node.calls("if", "ifelse") and (taken := _taken_branch(node, context)):
+        return taken
     if node.calls("%in%"):
         table = [_literal(value) for value in _fixed(node.arguments[1], context)]
         return branching("%in%", node.text, [_resolved(first, context), branching("c", "", table)])
@@ -162,6 +175,17 @@ def _resolved(node: Node, context: Context) -> Node:
         if wide:
             return _column_by_column(node, arguments, wide)
     return branching(node.head, node.text, arguments, node.tags, node.kind)
+
+
+def _taken_branch(node: Node, context: Context) -> Node | None:
+    """The branch of a condition that is the same for all; the other may read a time before 0."""
+    test, yes, no = node.arguments if node.head == "if" else matched(node)[1].values()
+    if any(name in context.times for name in test.symbols):
+        return None
+    taken = _resolved(yes if scalar(_fixed(test, context)) else no, context)
+    # R's ifelse returns as many values as its test has, so everyone gets the first subject's.
+    is_cut_short = context.like_r and node.head == "ifelse"
+    return branching(_FIRST_SUBJECT, node.text, [taken]) if is_cut_short else taken
 
 
 def _name(node: Node, context: Context) -> Node:

@@ -216,7 +216,9 @@ def _summary(
     for time in times:
         rows = slice(None) if time is None else frame["t"].to_numpy() == time
         with naming(call.text):
-            found = equation(call.text.removeprefix("S"), Context(time, dag.constants, known), data)
+            found = equation(
+                call.text.removeprefix("S"), Context(time, dag.constants, known, dag.like_r), data
+            )
             if absent := [name for name in found.parents if name not in data]:
                 raise FormulaError(f"{absent[0]} is not a node{checks.suggestion(absent[0], data)}")
             value = found.reader(data, len(frame))(subjects[rows])

@@ -29,16 +29,16 @@ def _nodes(specs: dict[str, Spec]) -> list[Any]:
     ]
 
 
-def _dag(nodes: dict[str, Spec], actions: Any, latent: str | None) -> Any:
+def _dag(nodes: dict[str, Spec], actions: Any, latent: str | None, like_r: bool = False) -> Any:
     interventions = [
         pi.action(name, _nodes(each["nodes"]), **(each["attributes"] or {}))
         for name, each in (actions or {}).items()
     ]
-    return pi.DAG([*_nodes(nodes), *interventions], latent_v=latent or ())
+    return pi.DAG([*_nodes(nodes), *interventions], latent_v=latent or (), like_r=like_r)
 
 
 def _simulate(nodes: Spec, actions: Any = None, latent: Any = None, **run: Any) -> Spec:
-    dag = _dag(nodes, actions, latent)
+    dag = _dag(nodes, actions, latent, run.pop("like_r", False))
     worlds = {"observed": pi.sim(dag, **run), **pi.sim(dag, actions=dag.actions, **run)}
     return {
         name: {"columns": " ".join(frame), **{key: frame[key].to_numpy() for key in frame}}
@@ -73,6 +73,9 @@ _EVERY_DISTRIBUTION = listed(
     spec("S", "rshifted", shift="W"),
     spec("D", "rconst", const="ifelse(K == 1 & W > 0, B - P, S^2)"),
 )
+_NEAR_ONE_HALF = listed(
+    spec("K", "rbinom", size=6, prob=0.5), spec("A", "rbern", prob="plogis(K * 2^-54)")
+)
 _TIMES = range(4)
 _SURVIVAL = listed(
     spec("W", "rnorm", mean=0, sd=1),
@@ -104,14 +107,18 @@ _RUN = {"n": 25, "rndseed": 11}
 def _static_cases() -> list[Case]:
     return [
         Case("tmle-paper", {**_papers_dag(60), "actions": _SET_Z}),
+        Case("near-one-half", {"nodes": _NEAR_ONE_HALF, **_RUN}),
         Case("every-distribution", {"nodes": _EVERY_DISTRIBUTION, "latent": "U", **_RUN}),
     ]
 
 
 _FOLLOW_UP = Case("dynamic-rules", {"nodes": _SURVIVAL, "actions": _RULES, **_RUN})
 _CENSORING = {"half": intervention(spec("C", "rbern", _TIMES, prob=0.5))}
+_LAGGED = listed(spec("L", "runif", [0, 1], min="ifelse(t == 0, 0, L[t-1])", max=1))
 _LONGITUDINAL_CASES = [
     _FOLLOW_UP,
+    Case("ifelse-on-time", {"nodes": _LAGGED, **_RUN}),
+    Case("ifelse-on-time-like-r", {"nodes": _LAGGED, "like_r": True, **_RUN}),
     Case("static-regimens", {"nodes": _SURVIVAL, "actions": _REGIMENS, **_RUN}),
     Case("action-keeps-efu", {"nodes": _SURVIVAL, "actions": _CENSORING, **_RUN}),
     Case("carried-forward", {**_FOLLOW_UP.inputs, "ltcf": "Y"}),

@@ -37,7 +37,7 @@ def _linear(draw: st.DrawFn, parents: list[str]) -> str:
 # Parameters of 0 or 1 draw nothing, and large ones switch to other algorithms.
 _EQUATIONS = [
     ("rbern", {"prob": "plogis({0})"}),
-    ("rbern", {"prob": "ifelse({0} > 1, 1, ifelse({1} > 1, 0, 0.5))"}),
+    ("rbern", {"prob": "ifelse({0} > 1, 1, 0.5) * ({1} < 1)"}),
     ("rnorm", {"mean": "{0}", "sd": "0.5"}),
     ("rnorm", {"mean": "{0}", "sd": "1 * ({1} > 0)"}),
     ("runif", {"min": "{0}", "max": "4"}),

@@ -25,7 +25,8 @@ as_numbers <- function(frame) {
   c(list(columns = paste(names(frame), collapse = " ")), lapply(frame, as.numeric))
 }
 
-simulate_dag <- function(nodes, n, rndseed, actions = NULL, latent = NULL, wide = TRUE, ltcf = NULL) {
+simulate_dag <- function(nodes, n, rndseed, actions = NULL, latent = NULL, wide = TRUE,
+                         ltcf = NULL, like_r = FALSE) {
   dag <- suppressMessages(as_dag(nodes, actions, latent))
   draw <- function(...) {
     suppressMessages(simcausal::sim(dag, n = n, wide = wide, LTCF = ltcf, rndseed = rndseed, ...))
