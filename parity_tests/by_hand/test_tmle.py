@@ -87,6 +87,14 @@ def test_a_linear_fluctuation_gives_the_difference_of_means_for_the_treated_too(
     assert found.loc[["ATE", "ATT", "ATC"], "estimate"].tolist() == approx([0.5] * 3)
 
 
+def test_large_weights_do_not_send_the_tilt_to_infinity():
+    given = {"q": np.full((60, 2), 0.5), "g1w": np.full(60, 0.01), "gbound": 0.001}
+    fit = pi.tmle(
+        *arms((10, 30, 0), (15, 5, 0)), **given, target_gwt=True, evalatt=False, prescreenw_g=False
+    )
+    assert fit.epsilon.tolist() == approx([-np.log(3), np.log(3)])
+
+
 def test_the_direct_effect_is_the_difference_within_each_level_of_z():
     a, z = np.repeat([0, 1, 0, 1], 10), np.repeat([0, 0, 1, 1], 10)
     y = np.repeat([1.0, 2, 10, 15], 10) + np.tile([-1, 1], 20)

@@ -149,7 +149,7 @@ def fit_design(
         )
     _refuse_extreme_scales(design, np.isnan(fit.coefficients))
     mu, slope = inverse_link(link, fit.eta)
-    if code == BINOMIAL and _ran_away(y, prior, mu) and (best := _climb(iterate, fit)) is not fit:
+    if code == BINOMIAL and ran_away(y, prior, mu) and (best := climb(iterate, fit)) is not fit:
         fit = fit._replace(status=NOT_CONVERGED) if like_r else best
         mu, slope = inverse_link(link, fit.eta)
 
@@ -221,7 +221,7 @@ def _refuse_extreme_scales(design: Design, aliased: NDArray[np.bool_]) -> None:
             raise DataError(f"{design.names[j]} has values of size {size:.0e}; rescale it")
 
 
-def _ran_away(y: Floats, weights: Floats, mu: Floats) -> bool:
+def ran_away(y: Floats, weights: Floats, mu: Floats) -> bool:
     """Whether the fit calls an observed outcome impossible."""
     if 1e-15 < mu.min() <= mu.max() < 1 - 1e-15:
         return False
@@ -229,7 +229,7 @@ def _ran_away(y: Floats, weights: Floats, mu: Floats) -> bool:
     return bool(impossible[weights > 0].any())
 
 
-def _climb(iterate: Callable[..., IrlsFit], runaway: IrlsFit) -> IrlsFit:
+def climb(iterate: Callable[..., IrlsFit], runaway: IrlsFit) -> IrlsFit:
     """Start again with steps that are halved until the deviance falls; keep the better fit."""
     beta = np.zeros(len(runaway.coefficients))
     deviance = iterate(start=beta, max_iterations=0).deviance

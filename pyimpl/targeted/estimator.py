@@ -50,7 +50,7 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
         arms = Arms(eta[pair], bounded[pair], seen[pair])
         # The scale of the weights moves only the start of the iteration; this is R's.
         gwt = options.target_gwt * (1.0 if sample.z is None else 2 * arms.seen.mean())
-        fit = target(outcome, arms, _EVERYONE, sample.weights, gwt)
+        fit = target(outcome, arms, _EVERYONE, sample.weights, gwt, options.like_r)
         targeted.append(fit)
         curves = contrast_curves(fit, binary, sample.weights if options.like_r else None)
         for name, value in contrasts(fit.means, binary).items():
@@ -159,7 +159,7 @@ def _bootstrap(
     for _ in range(options.b - 1):
         rows = whole.draw(stream)
         weights = sample.weights[rows] / sample.weights[rows].mean()
-        fit = target(outcome, arms, rows, weights, options.target_gwt)
+        fit = target(outcome, arms, rows, weights, options.target_gwt, options.like_r)
         values = contrasts(fit.means, options.family == "binomial")
         for name, (one_step, population) in subgroups.items():
             values[name] = one_step.effect(population, parts[name].draw(stream)).estimate

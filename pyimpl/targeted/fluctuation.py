@@ -11,7 +11,7 @@ from pyimpl.design.frames import Integers
 from pyimpl.errors import DataError, FitError
 from pyimpl.estimates import Floats
 from pyimpl.models import irls, links
-from pyimpl.targeted.regression import FAMILIES
+from pyimpl.targeted.regression import FAMILIES, fit_canonical
 from pyimpl.targeted.sample import Sample
 
 Bounds = tuple[float, float]
@@ -99,7 +99,9 @@ class Targeted:
     curves: Floats
 
 
-def target(outcome: Outcome, arms: Arms, rows: Rows, weights: Floats, gwt: float) -> Targeted:
+def target(
+    outcome: Outcome, arms: Arms, rows: Rows, weights: Floats, gwt: float, like_r: bool
+) -> Targeted:
     """Regress the outcome on 1(A = a) / g_a, with the initial predictions as an offset.
 
     Unless ``gwt`` is 0, the covariate is 1(A = a), and the weights are multiplied by gwt / g_a.
@@ -108,13 +110,9 @@ def target(outcome: Outcome, arms: Arms, rows: Rows, weights: Floats, gwt: float
     clever = arms.seen / arms.g
     control, treated = gwt * clever if gwt else arms.seen
     family, link = FAMILIES[outcome.family]
-    fit = irls.fit_arrays(
-        arms.seen if gwt else clever,
-        y,
-        family=family,
-        weights=weights * (control + treated),
-        offset=np.where(arms.seen[1] == 1, arms.eta[1], arms.eta[0]),
-    )
+    offset = np.where(arms.seen[1] == 1, arms.eta[1], arms.eta[0])
+    covariates = arms.seen if gwt else clever
+    fit = fit_canonical(covariates, y, family, weights * (control + treated), offset, like_r)
     if fit.status == irls.FAILED:
         raise FitError("the targeting regression could not be fitted")
     epsilon = np.nan_to_num(fit.coefficients)

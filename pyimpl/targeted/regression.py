@@ -6,10 +6,12 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pyimpl.design.frames import Integers
 from pyimpl.design.matrix import Design, build_design
@@ -27,9 +29,11 @@ from pyimpl.learners.super_learner_folds import Folds, deal_clusters, outside
 from pyimpl.learners.super_learner_library import Library, Mask
 from pyimpl.learners.super_learner_stack import Stack, fit_library, skip_cross_validation, stack
 from pyimpl.models import irls, links
+from pyimpl.models.glm import climb, ran_away
 from pyimpl.rng.stream import RStream
 from pyimpl.targeted.sample import Sample
 
+_CERTAIN_LOGIT = 30
 FAMILIES = {
     "gaussian": (links.GAUSSIAN, links.IDENTITY),
     "binomial": (links.BINOMIAL, links.LOGIT),
@@ -106,10 +110,10 @@ class Regression:
             return NuisanceFit("supplied values", model.given)
         outer = deal_clusters(self.sample.units, model.folds, stream) if model.out_of_fold else None
         if model.formula is not None:
-            return self._fit_formula(model.formula, outer)
+            return self._fit_formula(model.formula, outer, like_r)
         return self._fit_library(model, stream, like_r, outer)
 
-    def _fit_formula(self, formula: str, outer: Folds | None) -> NuisanceFit:
+    def _fit_formula(self, formula: str, outer: Folds | None, like_r: bool) -> NuisanceFit:
         design = self._design(formula)
         weights = self.sample.weights if self.rows is None else self.sample.weights * self.rows
         family, link = FAMILIES[self.family]
@@ -118,9 +122,7 @@ class Regression:
         folds: Sequence[Integers | slice] = outer or [slice(None)]
         for fold in folds:
             kept = weights if isinstance(fold, slice) else weights * outside(fold, len(weights))
-            fit = irls.fit_arrays(
-                design.x.T, self.response, family=family, weights=kept, offset=design.offset
-            )
+            fit = fit_canonical(design.x.T, self.response, family, kept, design.offset, like_r)
             if fit.status == irls.FAILED or not kept.any():
                 raise FitError(f"the model {formula!r} could not be fitted")
             if fit.status == irls.NOT_CONVERGED:
@@ -200,6 +202,17 @@ class Regression:
         for name, value in setting.items():
             changed[:, list(self.leading).index(name)] = value
         return changed
+
+
+def fit_canonical(
+    xt: Floats, y: Floats, family: int, weights: Floats, offset: Floats | None, like_r: bool
+) -> irls.IrlsFit:
+    """R's iteration; and unless ``like_r``, a careful one where large weights made it run away."""
+    iterate = partial(irls.fit_arrays, xt, y, family=family, weights=weights, offset=offset)
+    fit = iterate()
+    if like_r or family != links.BINOMIAL or np.abs(fit.eta).max() < _CERTAIN_LOGIT:
+        return fit
+    return climb(iterate, fit) if ran_away(y, weights, special.expit(fit.eta)) else fit
 
 
 def _refit(

@@ -119,8 +119,6 @@ class OneStep:
     def _observation_probabilities(self, population: Population, rows: Integers) -> Floats:
         """P(observed | arm, W), recalibrated on the rows in use."""
         sample, seen = self.sample, self.seen[:, rows]
-        if sample.is_complete:
-            return seen
         delta, a = sample.delta[rows], sample.a[rows]
         nearly_complete = sample.delta[population.rows].mean() > _NEARLY_COMPLETE
         for arm in (0, 1):

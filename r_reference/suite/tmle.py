@@ -196,6 +196,8 @@ def _witnesses() -> list[Case]:
     whole["w"] = 1 + 2 * whole["treat"]
     whole["site"] = np.where(whole["y"] == 1, np.arange(60) // 5, 100 + np.arange(60)) * 1.0
     linear = exact | {"family": "gaussian", "fluctuation": "linear"}
+    given = {"q": ["q0", "q1"], "g1w": "g"}
+    tilt = exact | {"family": "gaussian", "target_gwt": True, "evalatt": False}
     unflagged = {"y": "y", "a": "treat"}
     certain = whole.assign(g=np.where(np.arange(60) == 59, 1, 1 / 3))
     one_lost = _table_of_counts(a0=(10, 30, 1), a1=(15, 5, 0)).assign(v=np.arange(61.0))
@@ -207,6 +209,7 @@ def _witnesses() -> list[Case]:
         case("unequal-clusters", whole, ["x"], BINARY | {"id": "site"}, **exact),
         case("linear-fluctuation", whole, ["x"], BINARY, **linear),
         case("missing-without-delta", lost, ["x"], unflagged, **exact, evalatt=False),
+        case("runaway-tilt", whole.assign(q0=0.5, q1=0.5, g=0.01), ["x"], BINARY | given, **tilt),
         case("propensity-of-one", certain, ["x"], BINARY | {"g1w": "g"}, **exact),
         case("discrete-outcome-model", whole, ["x"], BINARY, **exact | discrete),
         case("failed-missingness-learner", one_lost, ["x", "v"], BINARY, **exact | lasso),
