@@ -69,6 +69,7 @@ def test_an_infinite_coefficient_is_flagged_in_any_unit(unit):
         (MODEL, {"site": 1}, {"cluster": "site"}, "two or more clusters"),
         (MODEL, {"z": DATA["treat"]}, {"singular_ok": False}, "singular: z"),
         (MODEL, {"stop": DATA["start"] + 1e-12}, {}, "rounding error"),
+        ("Surv(stop * 1e-9, event) ~ z", {}, {}, "finer unit"),
         (MODEL, {}, {"ties": "exact"}, "not ported"),
         (MODEL, {}, {"init": [0]}, "init needs"),
         (MODEL, {}, {"init": [0, 1e4]}, "overflows"),
@@ -107,6 +108,7 @@ def test_multinom_flags_separation_and_an_unfinished_search():
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
+        ("group ~ 0 + I(0 * z)", {}, "not zero"),
         ("~ z", {}, "needs a response"),
         ("I(0 * z) ~ x", {}, "two or more classes"),
         ("cbind(z, x) ~ age", {}, "none negative"),

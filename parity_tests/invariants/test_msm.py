@@ -164,6 +164,7 @@ def test_plots_and_summaries():
         ({"x": ROWS["x"].where(ROWS["z"] > 0)}, {}, "missing"),
         ({}, {"confounders": "xx"}, "xx"),
         ({}, {"confounders": "x + event"}, "cannot use 'event'"),
+        ({}, {"baseline": "strata(sex)"}, "cannot hold"),
         ({}, {"confounders": None}, "name the confounders"),
         ({}, {"confounders": 3}, "must be terms"),
         ({}, {"latency": 100}, "exposure never differs"),

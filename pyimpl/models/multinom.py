@@ -156,7 +156,8 @@ def multinom(
     if like_r:
         objective = likelihood.nnet_loss if design.response.ndim == 1 else likelihood.loss
         found = minimize_bfgs(objective, np.zeros(likelihood.size), maxit=maxit, **stopping)
-        unpenalised = Multinomial(design.x, counts, offset=offset).expand(found.parameters)
+        likelihood.decay = 0.0
+        unpenalised = likelihood.expand(found.parameters)
         covariance = np.linalg.pinv(unpenalised.information, _R_SINGULAR_VALUES, hermitian=True)
         estimates = Estimates(estimates.names, found.parameters, covariance)
         loss, converged = found.value, found.converged
@@ -199,6 +200,6 @@ def _response(design: Design) -> tuple[tuple[str, ...], Floats]:
         raise DataError("a matrix response is cbind() of one count per class, none negative")
     else:
         counts = response if prior is None else response * prior[:, None]
-    if not counts.any():
-        raise DataError("no row with a positive weight is left")
+    if not design.x[counts.any(axis=1)].any():
+        raise DataError("no row is left with a positive weight and a column that is not zero")
     return classes, counts

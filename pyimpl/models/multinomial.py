@@ -38,9 +38,9 @@ def _softmax(coefficients: Floats, columns: Floats, offset: Floats | None) -> tu
     np.matmul(slopes, columns, out=logits[1:])
     if offset is not None:
         logits[1:] += offset.T
-    logits -= logits.max(axis=0)
+    logits -= np.maximum.reduce(logits)
     probabilities = np.exp(logits)
-    total = probabilities.sum(axis=0)
+    total = np.add.reduce(probabilities)
     probabilities /= total
     logits -= np.log(total)
     return probabilities, logits
@@ -94,10 +94,12 @@ class Multinomial:
         return Expansion(-loss, -gradient, information, information.diagonal())
 
     def _loss(self, coefficients: Floats, fitted: Floats, logs: Floats) -> tuple[float, Floats]:
-        flat = coefficients.ravel()
         gradient = ((fitted[1:] * self.totals - self.counts[1:]) @ self.columns.T).ravel()
-        loss = self.decay * (flat @ flat) - np.vdot(self.counts, logs)
-        return float(loss), gradient + 2 * self.decay * flat
+        loss = -float(np.vdot(self.counts, logs))
+        if self.decay:
+            loss += self.decay * float(np.vdot(coefficients, coefficients))
+            gradient += 2 * self.decay * coefficients.ravel()
+        return loss, gradient
 
 
 def fit_multinomial(

@@ -91,7 +91,7 @@ class Cohort(Displayed):
         return f"Cohort of {len(self.ids):,} subjects in {len(self.start):,} rows"
 
     def _table(self) -> pd.DataFrame:
-        def by_dose(values: NDArray[Any]) -> Floats:
+        def by_dose(values: NDArray[Any]) -> NDArray[Any]:
             return np.bincount(self.dose, values, len(self.doses))
 
         return pd.DataFrame(
@@ -125,6 +125,8 @@ def as_cohort(rows: Any, *, id: str = "id", doses: Sequence[Any] | None = None) 
     [0.0, 2.0]
     """
     if isinstance(rows, Cohort):
+        if id != "id" or doses is not None:
+            raise ArgumentError("this is already a cohort, so its id and doses cannot be given")
         return rows
     frame = frames.as_frame(rows, "rows")
     clock = Clock.starting_at(frame, "start")

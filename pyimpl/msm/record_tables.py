@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -135,7 +135,10 @@ class Register:
 
 def optional_table(table: Any, name: str) -> pd.DataFrame | None:
     """A table of records as pandas; None when there are none."""
-    is_empty = table is None or getattr(table, "shape", (1,))[0] == 0
+    if isinstance(table, Mapping):
+        is_empty = not any(map(np.size, table.values()))
+    else:
+        is_empty = table is None or getattr(table, "shape", (1,))[0] == 0
     return None if is_empty else frames.as_frame(table, name)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pyimpl.design import checks, frames
 from pyimpl.design.frames import Floats
@@ -19,7 +20,7 @@ from pyimpl.msm.prescriptions import OVERLAP_RULES, Supplies
 from pyimpl.msm.record_tables import Moments, Register, optional_table, prescribed_doses
 
 # A covariate's changes, in order, and the value that each one sets.
-Changes = tuple[Moments, Floats]
+Changes = tuple[Moments, NDArray[Any]]
 
 
 def build_cohort(

@@ -205,19 +205,19 @@ def term_columns(
     for name, terms in parts.items():
         if terms is None and name != "confounders":
             continue
-        if np.ndim(terms) == 1 and all(isinstance(term, str) for term in terms or ()):
-            terms = " + ".join(map(quoted, terms or ())) or "1"
+        if isinstance(terms, list | tuple | pd.Index | np.ndarray):
+            terms = " + ".join(quoted(str(term)) for term in terms) or "1"
         if not isinstance(terms, str):
             raise ArgumentError(f"{name} must be terms such as 'x + z', or names; got {terms!r}")
         sides.append(f"({terms.strip().removeprefix('~')})")
     if not sides:
         return Columns((), np.empty((0, len(cohort.start))))
     design = build_design("~ " + " + ".join(sides), cohort.rows, na_action="fail", intercept=False)
-    if design.offset is not None:
-        raise FormulaError(f"{' and '.join(parts)} cannot hold an offset")
+    if design.offset is not None or any(name.startswith("strata(") for name in design.levels):
+        raise FormulaError(f"{' and '.join(parts)} cannot hold offset() or strata()")
     if used := forbidden.intersection(design.data_variables):
         raise FormulaError(
-            f"{list(parts)[-1]} cannot use {min(used)!r}: it is not known beforehand"
+            f"{list(parts)[-1]} cannot use {min(used)!r}: the analysis itself models it"
         )
     return Columns(design.names, design.x.T)
 

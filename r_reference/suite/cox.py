@@ -82,7 +82,8 @@ def _residuals(collapse: str, **call: Any) -> Values:
 
 def _predictions(**call: Any) -> Values:
     names = ("newdata", "type", "reference", "se_fit", "like_r")
-    options = {"se_fit": True} | {name: call.pop(name) for name in names if name in call}
+    options = {name: call.pop(name) for name in names if name in call}
+    options.setdefault("se_fit", True)
     fit = pi.coxph(**call)
     predicted = fit.predict(**options)
     parts = predicted if options["se_fit"] else [predicted]

@@ -132,7 +132,7 @@ _SCENARIO_2 = {
 }
 
 
-def _optimal(solver: str, **call: Any) -> Values:
+def _optimal(solver: str, squared: bool = True, **call: Any) -> Values:
     return {"weights": pi.optimal_weights(**call)}
 
 
@@ -158,7 +158,7 @@ def _optimal_cases(solver: str) -> list[Case]:
     ]
 
 
-_SOLVER_REPORT = ["distance", "status", "spread"]
+_SOLVER_REPORT = ["status", "spread"]
 _DOSE_MODEL = "R's multinom stops within about 1e-7 of each dose probability"
 _PIPELINE_CONDITIONS = {
     "positivity": Condition(python="positivity fails", one_sided="R has no such check"),
@@ -215,9 +215,9 @@ PAIRS = [
         tool("solve_for_weights", "cvxr.R"),
         {
             "weights": Close(
+                0,
                 1e-4,
                 reason="ECOS ends at a gap of 1e-8 in the objective, so at its root in the weights",
-                scale=lambda r: r["distance"],
             )
         },
         cases=lambda: _optimal_cases("ECOS"),
@@ -230,9 +230,15 @@ PAIRS = [
         context=_SOLVER_REPORT,
         benchmarks=[
             Benchmark(
-                lambda size: {"weights": _weights(5, size), "xi": 0.001, "solver": "ECOS"},
+                lambda size: {
+                    "weights": _weights(5, size),
+                    "xi": 0.001,
+                    "solver": "ECOS",
+                    "squared": False,
+                },
                 [100, 10_000],
                 target=1000,
+                label="the constraint as a norm, since ECOS misses its square at this size",
             )
         ],
         r_call="solve(Problem(Minimize(p_norm(w - u, 2)), list(sum_squares(u - mean(w)) <= xi, "

@@ -27,7 +27,7 @@ def concordance(
     entries = np.concatenate([weights, -weights])
     net[cases] += _net_below(ends, end_ranks, entries, case_times, ranks[cases])
     survivors = Ranges(first, last, risk_sets.size)
-    pairs = survivors.over_ranges(np.bincount(case_times, case_weights))
+    pairs = survivors.over_ranges(np.bincount(case_times, case_weights).astype(float))
     pairs[cases] += survivors.at_positions(weights)[case_times]
 
     total = weights @ pairs / 2

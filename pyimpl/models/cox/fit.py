@@ -15,6 +15,7 @@ from scipy import special
 from pyimpl.design import checks, frames
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.design.matrix import Design
+from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Estimates, Inferential, frozen
 from pyimpl.models.cox import predictions
 from pyimpl.models.cox.likelihood import Hazard, PartialLikelihood
@@ -268,6 +269,8 @@ def basehaz(fit: CoxFit, *, centered: bool = True) -> pd.DataFrame:
     >>> basehaz(coxph("Surv(t, d) ~ 1", {"t": [1, 2], "d": [1, 1]}))["hazard"].tolist()
     [0.5, 1.5]
     """
+    if not isinstance(fit, CoxFit):
+        raise ArgumentError(f"fit must be a result of coxph; got {type(fit).__name__}")
     return fit.basehaz(centered=centered)
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.models.cox.risk_sets import RiskSets
@@ -22,7 +23,7 @@ class Steps:
     def __init__(self, times: Integers, weights: Floats, *, efron: bool) -> None:
         ties = np.bincount(times)
         self.begins = ties.cumsum() - ties
-        self.total_weights = np.bincount(times, weights)
+        self.total_weights: NDArray[Any] = np.bincount(times, weights)
         self.are_shared = efron and len(ties) < len(times)
         self.times, self.weights = times, self.total_weights
         if self.are_shared:

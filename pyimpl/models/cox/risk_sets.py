@@ -10,6 +10,7 @@ from pyimpl.errors import DataError
 from pyimpl.models.cox import anchors
 
 _TIME_TOLERANCE = float(np.sqrt(np.finfo(float).eps))
+_SMALLEST_TIMES = 1e-4
 
 
 class Ranges:
@@ -48,7 +49,13 @@ def dense_ranks(values: NDArray, *, timefix: bool = False) -> tuple[Integers, ND
     is_new = np.ones(len(values), dtype=bool)
     is_new[1:] = gaps > 0
     if timefix:
-        is_new[1:] = gaps > _TIME_TOLERANCE * max(1.0, np.abs(ordered[is_new]).mean())
+        size = np.abs(ordered[is_new]).mean()
+        if size < _SMALLEST_TIMES and (is_new[1:] & (gaps <= _TIME_TOLERANCE)).any():
+            raise DataError(
+                "the times are so small that timefix would join distinct ones; "
+                "use a finer unit, or pass timefix=False"
+            )
+        is_new[1:] = gaps > _TIME_TOLERANCE * max(1.0, size)
     ranks = np.empty(len(values), dtype=np.int64)
     ranks[order] = is_new.cumsum() - 1
     return ranks, ordered[is_new]
