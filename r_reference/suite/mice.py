@@ -16,6 +16,12 @@ from r_reference.suite.common import tool
 from r_reference.tolerances import Close, Exact
 
 _KINDS = ("number", "count", "binary", "logical", "nominal", "ordinal")
+_DEFAULT_METHODS = [
+    ["pmm", "logreg", "polyreg", "polr"],
+    ["norm", "logreg", "polyreg", "polr"],
+    ["pmm", "pmm", "polyreg", "polr"],
+    ["norm", "pmm", "pmm", "pmm"],
+]
 
 
 def incomplete(
@@ -153,6 +159,7 @@ def _categorical_cases() -> list[Case]:
         _case("nhanes2", Dataset("nhanes2"), m=5, maxit=5),
         _case("boys", Dataset("boys"), ordered=["gen", "phb"], m=1, maxit=2),
         _case("every-kind", mixed),
+        _case("pmm-for-classes", alone[["number0", "nominal2"]], method="pmm"),
         _case("polyreg-for-all", mixed, method={"binary2": "polyreg", "ordinal5": "polyreg"}),
         _case("zeros-and-ones", zero_one, method={"binary2": "logreg"}),
         _case("one-gap", one_gap),
@@ -188,7 +195,7 @@ def _calls(kinds: Sequence[str]) -> st.SearchStrategy[Values]:
             "seed": draw(seeds()),
             "m": draw(st.integers(1, 2)),
             "maxit": 2,
-            "default_method": [draw(st.sampled_from(["pmm", "norm"])), "logreg", "polyreg", "polr"],
+            "default_method": draw(st.sampled_from(_DEFAULT_METHODS)),
             "predictor_matrix": predictors,
             "visit_sequence": draw(st.sampled_from(["roman", "arabic", "monotone"])),
             "donors": draw(st.sampled_from([5, 1, 100])),

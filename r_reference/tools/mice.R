@@ -15,7 +15,7 @@ impute <- function(data, seed, ..., ordered = NULL, method = NULL, like_r = FALS
 filled_gaps <- function(imputed) {
   gaps <- is.na(imputed$data)
   numbers <- function(i) data.matrix(mice::complete(imputed, i))[gaps]
-  matrix(as.double(sapply(seq_len(imputed$m), numbers)), ncol = imputed$m)
+  matrix(as.double(unlist(lapply(seq_len(imputed$m), numbers))), ncol = imputed$m)
 }
 
 # Evaluates a call while noting whether mice meets a tie that only rounding error breaks.
@@ -31,7 +31,9 @@ watching_ties <- function(call) {
     means <- sort(frame$yhatobs[!duplicated(frame$x[frame$ry, , drop = FALSE])])
     close <- 1e-10 * max(abs(means))
     perfect_fit <- frame$parm$sigma < close
-    tied <<- tied || perfect_fit || any(diff(means) < close)
+    # Three or more classes are scored by a singular vector whose sign comes from rounding.
+    free_sign <- min(nlevels(factor(frame$y)), ncol(frame$x)) > 2 && is.factor(frame$y)
+    tied <<- tied || perfect_fit || free_sign || any(diff(means) < close)
   }
   inside <- asNamespace("mice")
   on.exit({
