@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import pytest
 from pytest import approx
@@ -79,9 +80,11 @@ def test_table_3s_loop_is_triangulates_bootstrap_but_for_the_authors_slips(scena
 
 
 def test_a_table_resumes_from_its_folder_with_other_workers(tmp_path):
-    running = performance.Running(jobs=2, checkpoints=tmp_path)
-    performance.simulate_scenario(3, 5, 12, running=running)
-    resumed = performance.simulate_scenario(3, 5, 12, running=replace(running, jobs=1))
-    for found, expected in zip(resumed, performance.simulate_scenario(3, 5, 12), strict=True):
-        np.testing.assert_array_equal(found.values, expected.values)
-    assert len(list(tmp_path.iterdir())) == 2
+    def run(**running):
+        found = performance.simulate_section(4, 6, seed=1, running=performance.Running(**running))
+        return [replicates.values for pair in found.values() for replicates in pair]
+
+    with joblib.parallel_config(backend="threading"):
+        np.testing.assert_array_equal(run(jobs=2, checkpoints=tmp_path), expected := run())
+    assert len(list(tmp_path.iterdir())) == 6
+    np.testing.assert_array_equal(run(checkpoints=tmp_path), expected)

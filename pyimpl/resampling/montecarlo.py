@@ -78,7 +78,7 @@ def monte_carlo(
         analyse, source.tasks(done, replicates), replicates - done, jobs=jobs, threads=threads
     )
     next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
-    with closing(batches), _progress_bar(label, done, replicates, shown=progress) as show:
+    with closing(batches), progress_bar(label, done, replicates, shown=progress) as show:
         for attempts, stream in batches:
             for made in attempts:
                 tally.add(made)
@@ -175,9 +175,10 @@ def _resume(
 
 
 @contextmanager
-def _progress_bar(
+def progress_bar(
     label: str, done: int, total: int, *, shown: bool
 ) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function that takes the numbers finished and failed."""
     if not shown:
         yield lambda *_: None
         return

@@ -18,7 +18,7 @@ from pyimpl.models.links import LOGIT, PROBIT
 from pyimpl.resampling.bootstrap import bootstrap_rows
 from pyimpl.rng.stream import Seed
 from pyimpl.triangulation.cohort import Cohort, Covariates, Rows, read_cohort
-from pyimpl.triangulation.influence import sandwich, with_pairs
+from pyimpl.triangulation.influence import effective_clusters, sandwich, with_pairs
 from pyimpl.triangulation.instruments import WEAK_BELOW, first_stage_f
 from pyimpl.triangulation.jackknife import FEW_CLUSTERS, jackknife
 from pyimpl.triangulation.recipes import NEEDS, Conventions, Recipe, recipe
@@ -217,8 +217,8 @@ def _estimates(
         covariance = np.full((len(effects), len(effects)), np.nan)
         np.fill_diagonal(covariance, [effect.model_std_error**2 for effect in effects])
         return Estimates(names, point, covariance)
-    units = len(cohort) if clusters is None else clusters.max() + 1
-    if clusters is not None and units < FEW_CLUSTERS:
+    units = len(cohort) if clusters is None else effective_clusters(np.bincount(clusters))
+    if clusters is not None and clusters.max() + 1 < FEW_CLUSTERS:
         covariance = jackknife(cohort, recipes, effects, clusters)
     else:
         covariance = sandwich(effects, len(cohort), clusters)

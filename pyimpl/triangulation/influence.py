@@ -52,6 +52,11 @@ def with_pairs(covariance: Floats, effects: Sequence[Effect], clusters: Rows | N
     return covariance * np.outer(scale, scale)
 
 
+def effective_clusters(sizes: Rows) -> float:
+    """How many equal clusters would tell as much about a variance as these do; at least two."""
+    return max(float(sizes.sum() ** 2 / (sizes @ sizes)), 2.0)
+
+
 def clustered_variance(influence: Floats, codes: Rows | None) -> float:
     """The sum of squared cluster totals, times G/(G − 1)."""
     correction = _correction(np.arange(len(influence)) if codes is None else codes)

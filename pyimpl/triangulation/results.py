@@ -14,6 +14,7 @@ from pyimpl.estimates import Estimates, Inferential
 from pyimpl.resampling.bootstrap import Bootstrap
 from pyimpl.triangulation.cohort import Rows
 from pyimpl.triangulation.heterogeneity import Heterogeneity, chosen_terms, heterogeneity
+from pyimpl.triangulation.influence import effective_clusters
 from pyimpl.triangulation.instruments import WEAK_BELOW
 
 if TYPE_CHECKING:
@@ -74,8 +75,7 @@ class Triangulation(Inferential):
             raise FitError(f"{len(draws)} usable resamples cannot compare {len(names)} estimates")
         covariance, noise = np.cov(draws.T), 1 / (len(draws) - 1)
         if self.cluster_sizes is not None and not published:
-            # Unequal clusters tell as much about a variance as fewer equal ones.
-            effective = 1 / np.sum((self.cluster_sizes / self.n) ** 2)
+            effective = effective_clusters(self.cluster_sizes)
             covariance *= effective / (effective - 1)
             noise += 1 / (effective - 1)
         joint = Estimates(names, self.estimates.select(names).estimate, covariance, df=1 / noise)

@@ -30,7 +30,7 @@ Measure = tuple[float, float]
 """A value, and the SE of its difference from one measured on the paper's replicates."""
 
 # Tables 2 and 9 summarise the same replicates, and so do 4 and 10.
-_finished: dict[tuple[int, int, int, int | None], tuple[Replicates, Replicates]] = {}
+_finished: dict[tuple[int, int, int | None], dict[int, tuple[Replicates, Replicates]]] = {}
 
 
 def _running(run: TableRun) -> Running:
@@ -115,19 +115,18 @@ def _report(run: TableRun, label: str, *runs: Replicates) -> None:
 
 
 def _performance(section: int, measures: tuple[str, ...], run: TableRun) -> dict[Place, Computed]:
-    from pyimpl.studies.triangulation.cohorts import SCENARIOS
-    from pyimpl.studies.triangulation.performance import simulate_scenario
+    from pyimpl.studies.triangulation.performance import simulate_section
 
     size, papers_own = _size(run, _REPLICATES)
     if size != _REPLICATES:
         run.note("S.E. and MCSE cells are scaled to the paper's 1,000 replicates")
+    key = section, size, run.seed
+    if key not in _finished or run.checkpoint:
+        _finished[key] = simulate_section(section, size, seed=run.seed, running=_running(run))
     cells = {}
-    for scenario in SCENARIOS[section]:
-        key = section, scenario, size, run.seed
-        if key not in _finished or run.checkpoint:
-            _finished[key] = simulate_scenario(*key[:3], seed=run.seed, running=_running(run))
-        _report(run, f"Scenario {scenario}", *_finished[key])
-        for method, found in _by_method(*_finished[key]).items():
+    for scenario, runs in _finished[key].items():
+        _report(run, f"Scenario {scenario}", *runs)
+        for method, found in _by_method(*runs).items():
             for measure in measures:
                 value, spread = (100 * part for part in found[measure])
                 cells[f"Scenario {scenario} {measure}", method] = (

@@ -12,11 +12,12 @@ import numpy as np
 
 from pyimpl.estimates import Floats
 from pyimpl.models.links import LOGIT
-from pyimpl.resampling.montecarlo import monte_carlo
+from pyimpl.resampling.montecarlo import monte_carlo, progress_bar
 from pyimpl.resampling.replicates import Replicates
 from pyimpl.rng.stream import RStream
 from pyimpl.studies.triangulation.cohorts import (
     EFFECT,
+    SCENARIOS,
     SEEDS,
     Patients,
     draw_patients,
@@ -45,7 +46,6 @@ class Running:
             "checkpoint": folder and Path(folder) / f"triangulation-{name.replace(' ', '-')}.zip",
             "progress": self.progress,
             "label": name,
-            "threads": True,
         }
 
 
@@ -104,6 +104,26 @@ def simulate_scenario(
         # The printed type 1 errors need this, though neither text nor code has it.
         recipes["POA-IV"] = replace(recipes["POA-IV"], terms=("covariates", "instrument", "fitted"))
     return with_effect, run(0.0, stream)
+
+
+def simulate_section(
+    section: int, replicates: int, *, seed: int | None, running: Running
+) -> dict[int, tuple[Replicates, Replicates]]:
+    """Every scenario. Workers take whole scenarios, since drawing is half of a replicate's cost."""
+    scenarios = SCENARIOS[section]
+    simulate = partial(simulate_scenario, section, replicates=replicates, seed=seed)
+    if running.jobs == 1:
+        return {scenario: simulate(scenario, running=running) for scenario in scenarios}
+    from joblib import Parallel, delayed
+
+    alone = partial(delayed(simulate), running=Running(checkpoints=running.checkpoints))
+    results = Parallel(running.jobs, return_as="generator")(map(alone, scenarios))
+    finished = []
+    with progress_bar(f"section {section}", 0, len(scenarios), shown=running.progress) as show:
+        for runs in results:
+            finished.append(runs)
+            show(len(finished), sum(len(run.failures) for pair in finished for run in pair))
+    return dict(zip(scenarios, finished, strict=True))
 
 
 def estimate_all(recipes: Mapping[str, Recipe], patients: Patients) -> dict[str, Any]:

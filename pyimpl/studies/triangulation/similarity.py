@@ -51,6 +51,7 @@ def simulate_q(
         runs,
         draw=partial(draw_run, scenario, resamples),
         seed=starting_stream(3, scenario, seed),
+        threads=True,
         **(running or Running()).options(name),
     )
 

@@ -1,0 +1,104 @@
+"""By simulation: default intervals cover at 95%, and the default Q rejects at 5%.
+
+Each limit is three Monte Carlo SEs. ``RPARITY_SIMULATION_SCALE=4 pytest -s`` runs and prints the
+figures of the manual.
+"""
+
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import pyimpl as pi
+from pyimpl.estimates import Estimates
+
+SCALE = int(os.environ.get("RPARITY_SIMULATION_SCALE", "1"))
+analyse = partial(
+    pi.triangulate,
+    outcome="y1",
+    treatment="x",
+    covariates=["w1"],
+    instrument="z",
+    prior_outcome="y0",
+    prior_covariates=["w0"],
+    cluster="practice",
+    replicates=0,
+    methods=["CaT", "PSM", "IV", "CF", "DiD"],
+)
+
+
+def unequal_practices(practices, stream):
+    """A continuous outcome, with practice effects on both it and the treatment."""
+    practice = np.repeat(
+        np.arange(practices), np.exp(stream.rnorm(practices, 3, 0.7)).astype(int) + 1
+    )
+    z = stream.rbinom(practices, 1, 0.5)[practice]
+    lasting, later, leaning = (stream.rnorm(practices, 0, sd)[practice] for sd in (0.4, 0.3, 0.3))
+    w, e0, e1 = stream.rnorm(3 * len(z)).reshape(3, -1)
+    x = stream.rbinom(len(z), 1, expit(-1.5 + 2 * z + 0.5 * w + leaning))
+    y0, y1 = 0.5 * w + lasting + e0, 0.1 * x + 0.5 * w + lasting + later + e1
+    return {"practice": practice, "z": z, "w0": w, "w1": w, "y0": y0, "x": x, "y1": y1}
+
+
+def paper(section, stream):
+    return pi.triangulation_cohort(section=section, seed=stream)
+
+
+def assert_near(shares, expected, runs):
+    print("\n", {name: round(100 * float(share), 1) for name, share in shares.items()}, runs)
+    limit = 3 * np.sqrt(expected * (1 - expected) / runs)
+    assert dict(shares) == pytest.approx(dict.fromkeys(shares.keys(), expected), abs=limit)
+
+
+@pytest.mark.parametrize(
+    ("draw", "options"),
+    [
+        (partial(paper, 3), {}),
+        (partial(paper, 4), {"methods": ["POA-IV", "POA-CF"]}),
+        (partial(unequal_practices, 50), {}),
+        (partial(unequal_practices, 20), {}),
+    ],
+    ids=["section-3", "section-4", "50-unequal-practices", "20-unequal-practices"],
+)
+def test_default_intervals_cover(draw, options):
+    run = pi.monte_carlo(partial(analyse, **options), 250 * SCALE, draw=draw, seed=1)
+    assert not run.failures
+    assert_near(run.performance(0.1)["coverage"], 0.95, len(run))
+
+
+def test_published_intervals_do_not_cover_under_practice_effects():
+    published = partial(analyse, as_published=True, methods=["CaT", "IV"])
+    run = pi.monte_carlo(published, 250 * SCALE, draw=partial(unequal_practices, 50), seed=1)
+    coverage = run.performance(0.1)["coverage"]
+    print("\n", coverage.to_dict())
+    assert (coverage < 0.85).all()
+
+
+def test_q_holds_its_level_under_correlation_where_equation_9_does_not():
+    root = np.linalg.cholesky([[1, 1.6, 0.9], [1.6, 4, 1.8], [0.9, 1.8, 2.25]])
+
+    def rejections(stream):
+        estimate, *resamples = stream.rnorm(63).reshape(21, 3) @ root.T
+        noisy = Estimates("abc", estimate, np.cov(np.transpose(resamples)), df=19)
+        exact = Estimates("abc", estimate, root @ root.T)
+        return {
+            "known": pi.heterogeneity(exact).p_value < 0.05,
+            "estimated": pi.heterogeneity(noisy).p_value < 0.05,
+            "equation 9": pi.heterogeneity(exact, as_published=True).p_value < 0.05,
+        }
+
+    rates = pi.monte_carlo(rejections, 2000, seed=1).performance(0)["mean"]
+    assert_near(rates[["known", "estimated"]], 0.05, 2000)
+    assert rates["equation 9"] > 0.05 + 3 * np.sqrt(0.05 * 0.95 / 2000)
+
+
+def test_q_holds_its_level_through_the_cluster_bootstrap():
+    def rejections(stream):
+        data = unequal_practices(50, stream)
+        result = analyse(data, methods=["CaT", "IV", "DiD"], replicates=40, seed=stream)
+        return {"default": result.heterogeneity().p_value < 0.05}
+
+    run = pi.monte_carlo(rejections, 250 * SCALE, seed=1)
+    assert_near(run.performance(0)["mean"], 0.05, len(run))
