@@ -114,7 +114,9 @@ class Design:
             if isinstance(value, Matrix):
                 columns |= {label + name: value.values[:, j] for j, name in enumerate(value.names)}
             elif label not in self._recipe.offsets:
-                value = self._evaluate(label, self._columns) if self._is_logical(label) else value
+                if isinstance(value, Factor) and value.levels == ("FALSE", "TRUE"):
+                    # It may be a logical, which became a factor only for the matrix.
+                    value = self._evaluate(label, self._columns)
                 columns[label] = exported(stretched(value, len(self.x)))
         return pd.DataFrame(columns, index=self.data.index[self.rows])
 
@@ -248,11 +250,6 @@ class Design:
                 variables[label] = stretched(value, length)
                 modelframe.refuse_infinite(label, value)
         return variables
-
-    def _is_logical(self, label: str) -> bool:
-        return self.levels.get(label) == ("FALSE", "TRUE") and is_logical(
-            self._evaluate(label, self._columns)
-        )
 
     def _evaluate(self, label: str, columns: Mapping[str, Value], like_r: bool = False) -> Value:
         return self._scope(label, columns, like_r).evaluate(self._recipe.nodes[label])

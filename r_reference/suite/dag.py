@@ -131,6 +131,8 @@ def _target_cases() -> list[Case]:
     point = {**_papers_dag(2000), "actions": _SET_Z}
     rules = {"nodes": _SURVIVAL, "actions": _RULES, "n": 500, "rndseed": 3}
     regimens = {**rules, "actions": _REGIMENS}
+    outcome = spec("Y", "rbern", _TIMES, True, prob="0.2 * (1 - A[t])")
+    protected = {**regimens, "nodes": {**_SURVIVAL, "node05": outcome}}
     over_time = {"outcome": "Y", "t": list(_TIMES)}
     targets: dict[str, tuple[Spec, Spec]] = {
         "mean": (point, {"outcome": "Y", "param": "Z1"}),
@@ -139,6 +141,7 @@ def _target_cases() -> list[Case]:
         "risk-differences": (rules, {**over_time, "param": "above1 - above0"}),
         "hazard-model": (rules, {**over_time, "formula": "Y ~ theta * t", "hazard": True}),
         "risk-model": (rules, {**over_time, "formula": "Y ~ theta + factor(t)", "hazard": False}),
+        "no-events": (protected, {**over_time, "formula": "Y ~ start + t", "hazard": False}),
         "summary-model": (
             regimens,
             {
@@ -152,6 +155,22 @@ def _target_cases() -> list[Case]:
     return [Case(key, {**inputs, "target": target}) for key, (inputs, target) in targets.items()]
 
 
+def _first_action_has_no_events(inputs: Any, _: Any) -> bool:
+    dag, first = _dag(inputs["nodes"], inputs["actions"], None), next(iter(inputs["actions"]))
+    data = pi.sim(dag, inputs["n"], actions=first, rndseed=inputs["rndseed"])[first]
+    return inputs["target"].get("hazard") is False and not data.filter(regex="^Y_").any(axis=None)
+
+
+def _last_rows(nodes: Spec, **run: Any) -> Spec:
+    """Enough to show the same draws, without sending millions of rows back from R."""
+    data = pi.sim(_dag(nodes, None, None), **run)
+    return {"last": data.iloc[-100:].to_numpy()}
+
+
+_LAST_ROWS = """function(nodes, n, rndseed) {
+  data <- suppressMessages(simcausal::sim(as_dag(nodes, NULL, NULL), n = n, rndseed = rndseed))
+  list(last = unname(sapply(data, tail, 100)))
+}"""
 _DRAWS: dict[str, Tolerance] = {
     "*.columns": Exact(),
     "*": Close(
@@ -185,7 +204,15 @@ PAIRS = [
         lambda: [*_static_cases(), Case("excess-probability", {"nodes": _EXCESS, **_RUN})],
         dag_inputs.static_dags(),
         conditions={"excess": Condition(r="add up to more than 1", python="add up to more than 1")},
-        benchmarks=[Benchmark(_papers_dag, [1_000, 5_000_000], target=8)],
+        benchmarks=[
+            Benchmark(
+                _papers_dag,
+                [1_000, 5_000_000],
+                target=8,
+                python=_last_rows,
+                r=tool(_LAST_ROWS, "simcausal.R"),
+            )
+        ],
     ),
     _draws("simcausal/longitudinal", _LONGITUDINAL_CASES, dag_inputs.reshaped_dags()),
     Pair(
@@ -198,6 +225,7 @@ PAIRS = [
         },
         cases=_target_cases,
         strategy=dag_inputs.targets(),
+        situations={"first-action-has-no-events": _first_action_has_no_events},
         packages=["simcausal"],
         r_call='eval.target(set.targetE(dag, "Y", param = "A1-A0"), n = 1e5, rndseed = 1)',
         python_call='pi.eval_target(pi.set_target_e(dag, "Y", param="A1-A0"), 1e5, rndseed=1)',
