@@ -36,7 +36,6 @@ from .msm.records import build_cohort as build_cohort
 from .msm.weights import PointProcessWeights as PointProcessWeights
 from .msm.weights import point_process_weights as point_process_weights
 from .network.ci_test import IndependenceTest as IndependenceTest
-from .network.ci_test import ci_test as ci_test
 from .network.fit import NetworkFit as NetworkFit
 from .network.fit import bn_fit as bn_fit
 from .network.graphs import Network as Network
