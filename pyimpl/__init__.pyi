@@ -35,7 +35,6 @@ from .msm.optimal import optimal_weights as optimal_weights
 from .msm.records import build_cohort as build_cohort
 from .msm.weights import PointProcessWeights as PointProcessWeights
 from .msm.weights import point_process_weights as point_process_weights
-from .network.ci_test import IndependenceTest as IndependenceTest
 from .network.fit import NetworkFit as NetworkFit
 from .network.fit import bn_fit as bn_fit
 from .network.graphs import Network as Network
