@@ -43,6 +43,8 @@ from .network.graphs import cpdag as cpdag
 from .network.graphs import model2network as model2network
 from .network.graphs import pdag2dag as pdag2dag
 from .network.pc import pc_stable as pc_stable
+from .network.single import IndependenceTest as IndependenceTest
+from .network.single import ci_test as ci_test
 from .network.strength import ArcStrengths as ArcStrengths
 from .network.strength import averaged_network as averaged_network
 from .network.strength import boot_strength as boot_strength
