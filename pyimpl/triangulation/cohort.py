@@ -68,7 +68,7 @@ def read_cohort(
         if terms is not None and len(terms)
     }
     _refuse_double_roles(given, designs)
-    complete = ~np.isnan(list(vectors.values())).any(axis=0)
+    complete = np.logical_and.reduce([~np.isnan(values) for values in vectors.values()])
     for design in designs.values():
         complete &= np.bincount(design.rows, minlength=len(data)) > 0
     rows = np.flatnonzero(complete)

@@ -152,5 +152,7 @@ def _alone(
     switches = {role: _ADJUSTED[role] for role in optional if role in _ADJUSTED}
     known = {*_ALWAYS, *optional, *switches.values()}
     checks.no_others(method, {key: value for key, value in options.items() if key not in known})
-    implied = {switch: options.get(role) is not None for role, switch in switches.items()}
+    implied: dict[str, Any] = {
+        switch: options.get(role) is not None for role, switch in switches.items()
+    }
     return triangulate(data, methods=[method], **given, **(implied | options))

@@ -145,7 +145,7 @@ def _equation_9(b: Floats, covariance: Floats) -> tuple[float, int, float]:
     if len(whitening) < len(b):
         raise DataError("equation 9 needs a covariance that can be inverted")
     distances = whitening @ ((b - pooled) / spread)
-    return distances @ distances, len(b) - 1, pooled
+    return float(distances @ distances), len(b) - 1, pooled
 
 
 def _whitening(covariance: Floats, observed: Floats) -> Floats:

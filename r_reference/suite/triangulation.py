@@ -111,7 +111,7 @@ def _calls(draw: st.DrawFn, conventions: list[Any]) -> Values:
 
 def _cases(as_published: bool) -> list[Case]:
     call = partial(_call, as_published=as_published)
-    adjusted = {"adjust_for_instrument": True, "adjust_for_prior_outcome": True}
+    adjusted: dict[str, Any] = {"adjust_for_instrument": True, "adjust_for_prior_outcome": True}
     awkward = practice_cohort(4, common=True, scaling="year", rare_level=True, missing=True)
     real = {"as_published": as_published, "methods": ["aT", "CaT", "PSM"]}
     inputs = {

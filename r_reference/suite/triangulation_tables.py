@@ -138,8 +138,6 @@ def _performance(section: int, measures: tuple[str, ...], run: TableRun) -> dict
 
 
 def _departures(run: TableRun) -> dict[Place, Computed]:
-    import numpy as np
-
     from pyimpl.studies.triangulation.cohorts import EFFECT
     from pyimpl.studies.triangulation.departures import simulate_departures
 
@@ -149,7 +147,7 @@ def _departures(run: TableRun) -> dict[Place, Computed]:
         for name, measures in _by_method(replicates, replicates).items():
             found[name] = {measure: value for measure, (value, _) in measures.items()}
             if name == "mean model SE":
-                found[name]["S.E."] = np.mean(replicates.std_error[:, replicates.names.index(name)])
+                found[name]["S.E."] = replicates.std_error[:, replicates.names.index(name)].mean()
             if name == "usual MCSE of the MSE":
                 found[name]["MCSE(MSE)"] = replicates.performance(EFFECT).loc[name, "mse_mcse"]
     cells = {}
