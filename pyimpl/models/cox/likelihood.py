@@ -25,7 +25,8 @@ class Steps:
         self.begins = ties.cumsum() - ties
         self.total_weights: NDArray[Any] = np.bincount(times, weights)
         self.are_shared = efron and len(ties) < len(times)
-        self.times, self.weights = times, self.total_weights
+        self.times = times
+        self.weights: Floats = self.total_weights
         if self.are_shared:
             self.weights = (self.total_weights / ties)[times]
             self.left_out = (np.arange(len(times)) - self.begins[times]) / ties[times]
