@@ -122,7 +122,8 @@ def _whiten(x: Floats, covariance: Floats) -> Floats:
     """x R′, where R′R is the inverse covariance; a factor's levels make that singular."""
     from scipy.linalg.lapack import dpstrf
 
-    if np.linalg.det(_finite(covariance)) > _SINGULAR:
+    # Ranks have large variances, so rounding alone can lift a singular determinant past the bar.
+    if np.linalg.det(_finite(covariance)) > _SINGULAR and np.linalg.cond(covariance) < 1e13:
         inverse = np.linalg.inv(covariance)
     else:
         u, values, vt = np.linalg.svd(covariance)

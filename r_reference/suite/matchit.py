@@ -88,7 +88,12 @@ def match_scores(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
 
 
 def _blanked(table: pd.DataFrame) -> pd.DataFrame:
-    return table.replace({"Var. Ratio": {np.inf: np.nan}})
+    """Without the cells that are rounding noise in R, as on its side."""
+    smd = table["Std. Mean Diff."]
+    is_noise = smd.abs() < np.minimum(1e-14 * table["Means Treated"].abs(), 1e-8)
+    return table.replace({"Var. Ratio": {np.inf: np.nan}}).assign(
+        **{smd.name: smd.mask(is_noise, 0)}
+    )
 
 
 def match_summary(summary: Inputs | None = None, added_weights: Any = None, **given: Any) -> Inputs:
@@ -383,6 +388,15 @@ PAIRS = [
         r_call="mahalanobis_dist(treat ~ age + race, data)",
         python_call='pi.mahalanobis_dist("treat ~ age + race", data)',
         cases=[
+            Case(
+                "ranks-of-a-factor",
+                {
+                    "metric": "robust_mahalanobis",
+                    "formula": "treat ~ x + age + group",
+                    "data": inputs.study(0, 20),
+                    "options": {"s_weights": np.ones(20)},
+                },
+            ),
             small("two-factors", _GRID, f"treat {_TWO_FACTORS}", {"metric": "mahalanobis"}),
             *(
                 small(f"grid-{metric}", _GRID, "~ x + z", {"metric": metric})

@@ -43,10 +43,12 @@ match_scores <- function(formula, data, options) {
 }
 
 # A variance ratio over a constant is rounding noise in R, so it is blanked.
+# So is the raw difference that it prints for equal means, which becomes 0.
 balance_table <- function(table, columns, rows) {
   rownames(table) <- gsub("`", "", rownames(table), fixed = TRUE)
   flat <- vapply(columns[rownames(table)], function(x) length(unique(x[rows])) == 1, NA)
   table[flat, "Var. Ratio"] <- NA
+  table[which(abs(table[, 3]) < 1e-14 * abs(table[, 1]) & abs(table[, 3]) < 1e-8), 3] <- 0
   table
 }
 
