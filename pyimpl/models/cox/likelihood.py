@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.models.cox.risk_sets import RiskSets
@@ -23,10 +22,10 @@ class Steps:
     def __init__(self, times: Integers, weights: Floats, *, efron: bool) -> None:
         ties = np.bincount(times)
         self.begins = ties.cumsum() - ties
-        self.total_weights: NDArray[Any] = np.bincount(times, weights)
+        self.total_weights = np.bincount(times, weights).astype(np.float64, copy=False)
         self.are_shared = efron and len(ties) < len(times)
         self.times = times
-        self.weights: Floats = self.total_weights
+        self.weights = self.total_weights
         if self.are_shared:
             self.weights = (self.total_weights / ties)[times]
             self.left_out = (np.arange(len(times)) - self.begins[times]) / ties[times]
