@@ -40,7 +40,7 @@ class _Conditional(Displayed):
             levels = dict(zip(self.parent_levels, self._combinations()[unseen[0]], strict=True))
             raise FitError(
                 f"no fitted row has the parents' levels {levels}; merge rare levels, drop an arc, "
-                "or fit with method='bayes' or replace_unidentifiable=True"
+                "or for discrete data fit with method='bayes'"
             )
         return cells
 

@@ -164,24 +164,15 @@ def _regressions(
     variables: Variables, at: int, parents: list[int], weights: Floats, replace: bool
 ) -> GaussianNode:
     factors, numbers = variables.split(parents)
-    k, slots = len(numbers), variables.slots([*numbers, at])
+    slots = variables.slots([*numbers, at])
     totals, means, products = variables.moments([*numbers, at], factors, weights)
-    sums.eliminate(products, totals)
-    pivots = products.diagonal(0, 1, 2).T
-    slopes = np.zeros((k, len(totals)))
-    for j in reversed(range(k)):
-        later = (products[:, j + 1 : k, j].T * slopes[j + 1 :]).sum(axis=0)
-        np.divide(products[:, k, j] - later, pivots[j], out=slopes[j], where=pivots[j] > 0)
-    scale = variables.scale[slots, None]
-    means = variables.centre[slots, None] + scale * means
-    slopes *= scale[k] / scale[:k]
-    coefficients = np.vstack([means[k] - (slopes * means[:k]).sum(axis=0), slopes])
-    df = totals - k - 1
-    sd = scale[k] * np.sqrt(pivots[k] / np.maximum(df, 1)) * (df > 0)
-    if not factors and not replace:
-        # As in R, an aliased parent is marked only where there is one regression.
-        coefficients[1:][pivots[:k] == 0] = np.nan
-    coefficients[:, totals == 0] = sd[totals == 0] = 0 if replace else np.nan
+    # As in R, an aliased parent is marked only where there is one regression.
+    aliased = 0.0 if factors else np.nan
+    coefficients, sd = sums.regressions(
+        totals, means, products, variables.centre[slots], variables.scale[slots], aliased
+    )
+    if replace:
+        coefficients, sd = np.nan_to_num(coefficients), np.nan_to_num(sd)
     return GaussianNode(
         **_family(variables, at, parents, totals), coefficients=frozen(coefficients), sd=frozen(sd)
     )

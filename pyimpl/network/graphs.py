@@ -15,7 +15,7 @@ from pyimpl.design import checks
 from pyimpl.design.levels import collation_key
 from pyimpl.errors import ArgumentError, DataWarning, FitError, LimitError
 from pyimpl.estimates import Displayed, frozen
-from pyimpl.network.patterns import Matrix, Pattern, equivalence_class
+from pyimpl.network.patterns import Matrix, Pattern, equivalence_class, has_cycle, parents_first
 from pyimpl.network.variables import MAX_NODES, position
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Network(Displayed):
     @property
     def acyclic(self) -> bool:
         """Whether the directed arcs form no cycle."""
-        return not Pattern(self.amat).has_cycle()
+        return not has_cycle(self.amat)
 
     def parents(self, node: str) -> tuple[str, ...]:
         return self._named(self._one_way[:, self._at(node)])
@@ -87,12 +87,7 @@ class Network(Displayed):
     def node_ordering(self) -> tuple[str, ...]:
         """The nodes, parents first."""
         _refuse_cycles(self.amat)
-        left, one_way, order = np.ones(len(self.nodes), bool), self._one_way, list[str]()
-        while left.any():
-            ready = left & ~one_way[left].any(axis=0)
-            order += self._named(ready)
-            left &= ~ready
-        return tuple(order)
+        return tuple(self.nodes[at] for at in parents_first(self.amat))
 
     def modelstring(self) -> str:
         """The graph as ``model2network`` reads it, such as ``[A][B|A]``."""
@@ -262,5 +257,5 @@ def _every_node(ordering: Sequence[str], nodes: Sequence[str]) -> tuple[str, ...
 
 
 def _refuse_cycles(amat: Matrix) -> None:
-    if Pattern(amat).has_cycle():
+    if has_cycle(amat):
         raise ArgumentError("the graph contains a cycle")

@@ -80,7 +80,7 @@ class Tester:
             return r, df, 2 * float(special.stdtr(df, -t))
         if self.test == "zf":
             z = math.atanh(r) if abs(r) < 1 else math.copysign(math.inf, r)
-            return _normal(z * math.sqrt(df - 1) if df > 1 else 0.0)
+            return _normal(z * math.sqrt(df - 1), df - 1) if df > 1 else (0.0, 0.0, 1.0)
         return _chi_squared(-n * math.log1p(-r * r) if abs(r) < 1 else math.inf, 1)
 
     def _partial_correlation(
@@ -125,5 +125,5 @@ def _chi_squared(statistic: float, df: float) -> tuple[float, float, float]:
     return statistic, df, float(special.chdtrc(df, statistic)) if statistic > 0 else 1.0
 
 
-def _normal(z: float) -> tuple[float, float, float]:
-    return z, math.nan, math.erfc(abs(z) / math.sqrt(2))
+def _normal(z: float, df: float = math.nan) -> tuple[float, float, float]:
+    return z, df, math.erfc(abs(z) / math.sqrt(2))

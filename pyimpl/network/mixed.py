@@ -99,10 +99,11 @@ def _two_factors(
         )
     full = _Regressions(variables, numbers[::-1], [x, y, *factors], weights, drop_sparse=True)
     statistic, df = counted(full.weights)
-    on_x, on_y, on_z = (
+    with_x, with_y, neither = (
         fitted([*cells, *factors], full.weights).joint_loglik() for cells in ([x], [y], [])
     )
-    return statistic + full.joint_loglik() - on_x - on_y + on_z, df * (1 + normal_parameters)
+    statistic += full.joint_loglik() - with_x - with_y + neither
+    return statistic, df * (1 + normal_parameters)
 
 
 def _gain(first: _Regressions, second: _Regressions, column: int) -> float:

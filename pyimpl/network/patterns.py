@@ -48,9 +48,6 @@ class Pattern:
             pending += fresh
         return start in reached
 
-    def has_cycle(self) -> bool:
-        return any(self.leads(node, node) for node in self.nodes)
-
     def direct(self, tail: int, head: int) -> None:
         self._clear(tail, head)
         self.parents[head].add(tail)
@@ -152,3 +149,24 @@ def equivalence_class(amat: Matrix, forbidden: Matrix) -> Matrix:
     pattern.reduce(forbidden, keep_arcs=False)
     pattern.propagate()
     return pattern.matrix()
+
+
+def has_cycle(amat: Matrix) -> bool:
+    """Whether the directed arcs form a cycle."""
+    return len(parents_first(amat)) < len(amat)
+
+
+def parents_first(amat: Matrix) -> list[int]:
+    """The nodes by generation, without those in or below a cycle of directed arcs."""
+    one_way = amat & ~amat.T
+    waiting, children = one_way.sum(axis=0).tolist(), [list[int]() for _ in range(len(amat))]
+    for tail, head in zip(*(ends.tolist() for ends in one_way.nonzero()), strict=True):
+        children[tail].append(head)
+    order, ready = [], [node for node, count in enumerate(waiting) if not count]
+    while ready:
+        order += ready
+        reached = [head for tail in ready for head in children[tail]]
+        for head in reached:
+            waiting[head] -= 1
+        ready = sorted({head for head in reached if not waiting[head]})
+    return order

@@ -16,11 +16,13 @@ from pyimpl.errors import ArgumentError, DataError, DataWarning
 from pyimpl.estimates import Floats
 from pyimpl.network.graphs import Learning, Network, arc_matrix
 from pyimpl.network.independence import Tester, choose_test
-from pyimpl.network.patterns import Matrix, Pattern
+from pyimpl.network.patterns import Matrix, Pattern, has_cycle
 from pyimpl.network.skeleton import Search, Separation, find_skeleton
 from pyimpl.network.variables import MAX_NODES, Variables, read_variables
 
 Collider = tuple[int, int, int]
+
+_SCREENED_ROWS = 64
 
 
 def pc_stable(
@@ -126,6 +128,7 @@ def prepare(
     names, illegal = variables.names, variables.illegal()
     if len(names) < 2 or variables.n < 4:
         raise DataError("learning a network needs at least 2 columns and 4 rows")
+    _warn_of_copies(variables)
     required = arc_matrix(whitelist, names, "whitelist")
     one_way = required & ~required.T
     for tail, head in np.argwhere(one_way & illegal):
@@ -133,7 +136,7 @@ def prepare(
             f"the whitelist's arc {names[tail]} -> {names[head]} runs from a continuous node "
             "to a discrete one"
         )
-    if Pattern(required).has_cycle():
+    if has_cycle(required):
         raise ArgumentError("the whitelist holds a cycle")
     forbidden = (arc_matrix(blacklist, names, "blacklist") | one_way.T) & ~required | illegal
     unlimited = max_sx is None or max_sx == math.inf
@@ -148,6 +151,21 @@ def prepare(
         checks.flag(undirected, "undirected"),
         checks.flag(like_r, "like_r"),
     )
+
+
+def _warn_of_copies(variables: Variables) -> None:
+    """Either of two copies makes the other independent of the rest, so both lose their edges."""
+    numbers = variables.split(range(len(variables.names)))[1]
+    values, ends = variables.values, np.abs(variables.values[:, :_SCREENED_ROWS]).round(9)
+    first_with: dict[bytes, int] = {}
+    for slot, column in enumerate(numbers):
+        other = first_with.setdefault(ends[slot].tobytes(), slot)
+        if other == slot or not values[slot].any():
+            continue
+        if any(np.allclose(values[slot], sign * values[other]) for sign in (1, -1)):
+            names = f"{variables.names[numbers[other]]} and {variables.names[column]}"
+            message = f"{names} differ only in units, which hides their other arcs; drop one"
+            warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def _colliders(

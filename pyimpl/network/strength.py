@@ -176,7 +176,8 @@ def averaged_network(
     ``like_r`` defaults to that of the strengths.
 
     >>> from pyimpl.datasets import load
-    >>> averaged_network(boot_strength(load("marks"), r=50, seed=1)).nbr("MECH")
+    >>> strength = boot_strength(load("marks"), r=50, seed=1)
+    >>> averaged_network(strength, threshold=0.75).nbr("MECH")
     ('VECT',)
     """
     if not isinstance(strength, ArcStrengths):

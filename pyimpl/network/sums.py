@@ -12,6 +12,9 @@ from pyimpl.estimates import Floats
 
 Codes = NDArray[np.int32]
 Integers = NDArray[np.int64]
+Rows = NDArray[np.uint32]
+
+_BLOCK = 512
 
 # A column is a function of earlier ones when they leave this share of its sum of squares.
 EXPLAINED = 1e-11
@@ -33,16 +36,19 @@ def combine(codes: Codes, slots: Integers, sizes: Integers) -> Codes:
 
 
 @kernel
-def count_distinct(codes: Codes, size: int) -> int:
-    """How many of 0, ..., size - 1 occur."""
-    seen, found = np.zeros(size), 0
+def fill_gaps(codes: Codes, size: int) -> tuple[int, int]:
+    """Turn -1 into 0 in place. Returns how many there were, and how many levels occur."""
+    seen, found, gaps = np.zeros(size), 0, 0
     for code in codes:
         if code >= 0 and seen[code] == 0:
             seen[code] = 1
             found += 1
             if found == size:
                 break
-    return found
+    for i in range(len(codes)):
+        gaps += codes[i] < 0
+        codes[i] = max(codes[i], 0)
+    return gaps, found
 
 
 @kernel
@@ -83,28 +89,70 @@ def table_statistics(counts: Floats, nx: int, ny: int) -> tuple[float, float, fl
     return deviance, pearson, df
 
 
-@kernel
+@kernel(reorder=True)
 def moments(
     values: Floats, slots: Integers, cells: Codes, size: int, weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """By cell: the total weight, the means, and the lower triangle of centred cross-products."""
     k = len(slots)
-    totals = tabulate(cells, size, weights)
-    means, products = np.zeros((k, size)), np.zeros((size, k, k))
-    for a in range(k):
-        first, mean = values[slots[a]], means[a]
-        for i in range(len(cells)):
-            mean[np.uint32(cells[i])] += weights[i] * first[i]
-        for cell in range(size):
-            mean[cell] /= max(totals[cell], 1.0)
-        for b in range(a + 1):
-            second, other, product = values[slots[b]], means[b], np.zeros(size)
-            for i in range(len(cells)):
-                at = np.uint32(cells[i])
-                product[at] += weights[i] * (first[i] - mean[at]) * (second[i] - other[at])
-            for cell in range(size):
-                products[cell, a, b] = product[cell]
+    rows, ends = _rows_by_cell(cells, size, weights)
+    totals, means, products = np.zeros(size), np.zeros((k, size)), np.zeros((size, k, k))
+    block, counts = np.empty((k, _BLOCK)), np.empty(_BLOCK)
+    shifts, start = np.empty(k), 0
+    for cell in range(size):
+        # Each block is centred on its own means, then merged (Chan, Golub and LeVeque 1979).
+        while start < ends[cell]:
+            chosen = rows[start : min(start + _BLOCK, ends[cell])]
+            start += len(chosen)
+            total = 0.0
+            for i in range(len(chosen)):
+                counts[i] = weights[chosen[i]]
+                total += counts[i]
+            share = total / (totals[cell] + total)
+            for a in range(k):
+                column, first, mean = values[slots[a]], block[a], 0.0
+                for i in range(len(chosen)):
+                    first[i] = column[chosen[i]]
+                for i in range(len(chosen)):
+                    mean += counts[i] * first[i]
+                mean /= total
+                for i in range(len(chosen)):
+                    first[i] -= mean
+                shifts[a] = mean - means[a, cell]
+                means[a, cell] += share * shifts[a]
+                for b in range(a + 1):
+                    second, product = block[b], totals[cell] * share * shifts[a] * shifts[b]
+                    for i in range(len(chosen)):
+                        product += counts[i] * first[i] * second[i]
+                    products[cell, a, b] += product
+            totals[cell] += total
     return totals, means, products
+
+
+@kernel
+def _rows_by_cell(cells: Codes, size: int, weights: Floats) -> tuple[Rows, Rows]:
+    """The rows of positive weight, sorted by cell, and where each cell's end."""
+    rows, ends = np.empty(len(cells), np.uint32), np.zeros(size + 1, np.uint32)
+    if size == 1:
+        kept = 0
+        for i in range(len(cells)):
+            rows[np.uint32(kept)] = i
+            kept += weights[i] > 0
+        ends[0] = kept
+        return rows, ends
+    # Rows of no weight go to one more cell, which costs less than a branch.
+    keys = np.empty(len(cells), np.uint32)
+    for i in range(len(cells)):
+        keys[i] = cells[i] if weights[i] > 0 else size
+    for key in keys:
+        ends[key] += 1
+    start = 0
+    for cell in range(size + 1):
+        ends[cell], start = start, start + ends[cell]
+    for i in range(len(cells)):
+        rows[ends[keys[i]]] = i
+        ends[keys[i]] += 1
+    return rows, ends
 
 
 @kernel(allocates=False)
@@ -144,3 +192,49 @@ def normal_loglik(products: Floats, totals: Floats, column: int) -> tuple[float,
             exact += is_exact
             twice -= totals[cell] * math.log(CONSTANT if is_exact else squares / df) + df
     return twice, exact
+
+
+@kernel
+def regressions(
+    totals: Floats, means: Floats, products: Floats, centre: Floats, scale: Floats, aliased: float
+) -> tuple[Floats, Floats]:
+    """By cell, in the data's units: the last column's coefficients on the rest, and its deviation.
+
+    ``aliased`` stands for the slope of a column that earlier ones determine. Empty cells get NaN.
+    """
+    eliminate(products, totals)
+    k = len(means) - 1
+    coefficients, sd = np.zeros((k + 1, len(totals))), np.zeros(len(totals))
+    slopes = np.zeros(k)
+    for cell in range(len(totals)):
+        intercept = centre[k] + scale[k] * means[k, cell]
+        for j in range(k - 1, -1, -1):
+            left, pivot = products[cell, k, j], products[cell, j, j]
+            for later in range(j + 1, k):
+                left -= products[cell, later, j] * slopes[later]
+            slopes[j] = left / pivot if pivot > 0 else 0.0
+            slope = slopes[j] * scale[k] / scale[j]
+            intercept -= slope * (centre[j] + scale[j] * means[j, cell])
+            coefficients[j + 1, cell] = slope if pivot > 0 else aliased
+        coefficients[0, cell] = intercept
+        if totals[cell] > k + 1:
+            sd[cell] = scale[k] * math.sqrt(products[cell, k, k] / (totals[cell] - k - 1))
+        elif totals[cell] == 0:
+            sd[cell] = np.nan
+            for j in range(k + 1):
+                coefficients[j, cell] = np.nan
+    return coefficients, sd
+
+
+@kernel(allocates=False)
+def standardise(column: Floats) -> tuple[float, float, int]:
+    """Map the range onto [-1, 1] in place, NaN to 0. Gives the centre, scale and count of NaN."""
+    low, high, gaps = np.inf, -np.inf, 0
+    for value in column:
+        low = value if value < low else low
+        high = value if value > high else high
+        gaps += value != value
+    centre, scale = low + (high - low) / 2, (high - low) / 2 if high > low else 1.0
+    for i in range(len(column)):
+        column[i] = (column[i] - centre) * (1 / scale) if column[i] == column[i] else 0.0
+    return centre, scale, gaps

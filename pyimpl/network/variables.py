@@ -31,7 +31,8 @@ class Variables:
     """Columns by position. A factor has ``levels``, and row ``slot`` of ``codes``.
 
     A continuous column has no levels, and row ``slot`` of ``values``, where it stands as
-    ``(x - centre) / scale``. A missing cell holds 0, and is False in ``observed``.
+    ``(x - centre) / scale`` in [-1, 1], so that no threshold depends on units. A missing
+    cell holds 0, and is False in ``observed``.
     """
 
     names: tuple[str, ...]
@@ -129,17 +130,20 @@ def read_variables(data: Any, names: Sequence[str] | None = None) -> Variables:
         slot = taken[is_factor]
         taken[is_factor] += 1
         slots.append(slot)
-        absent = column.codes < 0 if isinstance(column, Factor) else np.isnan(column)
-        if absent.all():
-            raise DataError(f"{name} has no observed values")
-        if absent.any():
-            observed[at] = ~absent
         if isinstance(column, Factor):
-            codes[slot] = np.where(absent, 0, column.codes) if at in observed else column.codes
-            _check_levels(column, name)
+            codes[slot] = column.codes
+            gaps, used = sums.fill_gaps(codes[slot], len(column.levels))
         else:
             values[slot] = column
-            centre[slot], scale[slot] = _standardise(values[slot], observed.get(at), name)
+            centre[slot], scale[slot], gaps = sums.standardise(values[slot])
+        if gaps == len(frame):
+            raise DataError(f"{name} has no observed values")
+        if gaps:
+            observed[at] = column.codes >= 0 if isinstance(column, Factor) else ~np.isnan(column)
+        if isinstance(column, Factor):
+            _check_levels(len(column.levels), used, name)
+        elif not math.isfinite(centre[slot]):
+            raise DataError(f"{name} holds an infinite value")
     return Variables(
         names,
         tuple(column.levels if isinstance(column, Factor) else () for column in columns),
@@ -154,12 +158,12 @@ def read_variables(data: Any, names: Sequence[str] | None = None) -> Variables:
 
 
 def _column(values: Any, name: str) -> Factor | Floats:
-    if values.dtype.kind in "mMc":
+    is_factor = isinstance(values, pd.Categorical)
+    if not is_factor and values.dtype.kind in "mMc":
         raise DataError(f"{name} holds {values.dtype}; convert it to numbers or to a factor")
-    is_factor = values.dtype.name == "category"
     if not is_factor and frames.holds_numbers(values) and not _is_logical(values):
         return frames.as_floats(values)
-    factor = as_factor(values, drop=False)
+    factor = values if is_factor else as_factor(values)
     levels = tuple(map(label, factor.categories.tolist()))
     column = Factor(factor.codes, levels, bool(factor.ordered), is_text=not is_factor)
     refuse_numbers_as_text(name, column)
@@ -167,28 +171,12 @@ def _column(values: Any, name: str) -> Factor | Floats:
 
 
 def _is_logical(values: Any) -> bool:
-    return pd.api.types.infer_dtype(values, skipna=True) == "boolean"
+    return values.dtype.kind in "bO" and pd.api.types.infer_dtype(values) == "boolean"
 
 
-def _check_levels(column: Factor, name: str) -> None:
-    if len(column.levels) < 2:
+def _check_levels(levels: int, used: int, name: str) -> None:
+    if levels < 2:
         raise DataError(f"{name} must have at least two levels")
-    if sums.count_distinct(column.codes.astype(np.int32), len(column.levels)) < len(column.levels):
-        message = (
-            f"{name} has levels that no row takes; they count in tables and degrees of freedom"
-        )
+    if used < levels:
+        message = f"{name} has levels that no row takes; tables and degrees of freedom count them"
         warnings.warn(message, DataWarning, stacklevel=4)
-
-
-def _standardise(values: Floats, observed: NDArray[np.bool_] | None, name: str) -> Sequence[float]:
-    """Map the range onto [-1, 1] in place, so that no threshold depends on the units."""
-    seen = values if observed is None else values[observed]
-    low, high = float(seen.min()), float(seen.max())
-    if not math.isfinite(high - low):
-        raise DataError(f"{name} holds an infinite value")
-    centre, scale = low + (high - low) / 2, (high - low) / 2 or 1.0
-    if observed is not None:
-        values[~observed] = centre
-    values -= centre
-    values *= 1 / scale
-    return centre, scale

@@ -88,6 +88,13 @@ def _lost_separator() -> pd.DataFrame:
     return pd.DataFrame({"x": x, "y": a + 2 * b + noise_y, "a": a, "b": b}).round(2)
 
 
+def _triangle() -> pd.DataFrame:
+    """Three measures of one hidden cause, beside d -> f <- e."""
+    hidden, a, b, c, d, e, f = np.random.RandomState(1).normal(size=(7, 600))
+    columns = {"a": hidden + a, "b": hidden + b, "c": hidden + c, "d": d, "e": e, "f": d + e + f}
+    return pd.DataFrame(columns).round(1)
+
+
 def _test_cases() -> list[Case]:
     def case(name: str, data: Any, columns: str, **options: Any) -> Case:
         names = columns.split(",")
@@ -95,12 +102,12 @@ def _test_cases() -> list[Case]:
         return Case(name, {"data": kept, "columns": names, **options})
 
     marks, coronary, births = Dataset("marks"), Dataset("coronary"), _births()
-    ordered, mixed = network_data(3, 40, 4, "ordered"), network_data(1, 100, 4, "mixed")
+    ordered, mixed = network_data(3, 30, 4, "ordered"), network_data(1, 100, 4, "mixed")
     wide_units = load("marks") * 1000.0
     faults = [
         ("large-units", wide_units, "MECH,VECT,ALG"),
         ("small-units", wide_units * 1e-10, "MECH,VECT"),
-        ("sparse-cell", births, "ui,bwt,race,smoke,lwt"),
+        ("sparse-cell", births, "ht,bwt,race,smoke,lwt"),
         ("factors-given-number", births, "smoke,ui,bwt"),
         ("stratum-of-two", ordered, "A,B,C,D"),
     ]
@@ -126,7 +133,7 @@ def _learning_cases() -> list[Case]:
         "whitelist": pd.DataFrame({"from": ["Family"], "to": ["Pressure"]}),
         "blacklist": pd.DataFrame({"from": ["M. Work", "Proteins"], "to": ["Smoking", "Smoking"]}),
     }
-    calls: dict[str, Values] = {
+    calls: dict[str, dict[str, Any]] = {
         "marks": {"data": Dataset("marks")},
         "marks-zf": {"data": Dataset("marks"), "options": {"test": "zf", "alpha": 0.01}},
         "coronary": {"data": Dataset("coronary")},
@@ -145,7 +152,16 @@ def _learning_cases() -> list[Case]:
 def _bootstrap_cases() -> list[Case]:
     marks = {"data": Dataset("marks"), "r": 100, "seed": 1}
     coronary = {"data": Dataset("coronary"), "r": 20, "seed": 2}
+    faults = {
+        "threshold": {"data": network_data(1, 120, 5, "continuous")},
+        "share-at-threshold": {"data": network_data(54, 120, 5, "continuous"), "threshold": 0.95},
+        "triangle": {"data": _triangle(), "options": {"alpha": 1e-6}, "threshold": 0.5},
+    }
+    short = {"r": 20, "seed": 1}
     return [
+        *(Case(name, call | short) for name, call in faults.items()),
+        *(Case(f"{name}-like-r", call | short | {"like_r": True}) for name, call in faults.items()),
+        Case("default", short | {"data": network_data(3, 120, 5, "continuous")}),
         Case("marks-like-r", marks | {"like_r": True}),
         Case("coronary-like-r", coronary | {"like_r": True}),
         Case("births-like-r", marks | {"data": _births(), "threshold": 0.95, "like_r": True}),
@@ -211,7 +227,9 @@ _ILLEGAL = Condition(
     r="^arc .* violates the assumptions", python="ArgumentError: .* continuous node"
 )
 _CYCLE = Condition(r="contains cycles|not allow an acyclic", python="ArgumentError: .* a cycle")
+_EMPTY_ROWS = Condition(r="contain only missing values", one_sided="the result counts such rows")
 _LISTS = {
+    "empty": _EMPTY_ROWS,
     "illegal": _ILLEGAL,
     "cycle": _CYCLE,
     "unused": _UNUSED,
@@ -229,10 +247,11 @@ PAIRS = [
             "p_value": Close(1e-6, reason="a far tail magnifies the statistic's rounding error"),
         },
         cases=_test_cases,
-        strategy=inputs.test_calls(),
+        strategy=inputs.independence_calls(),
         packages=["bnlearn"],
         conditions={
             "unused": _UNUSED,
+            "empty": _EMPTY_ROWS,
             "unsuited": Condition(r="may only be used", python="ArgumentError: .* may not be used"),
         },
         r_call='ci.test("MECH", "STAT", "ALG", data = marks, test = "zf")',
@@ -296,7 +315,7 @@ PAIRS = [
         conditions=_LISTS
         | {"dropped": Condition(r="would introduce cycles", python="would close a cycle")},
         benchmarks=[Benchmark(_to_bootstrap, [300, 20_000])],
-        r_call='set.seed(1); averaged.network(boot.strength(data, R = 100, algorithm = "pc.stable"), 0.95)',
+        r_call='averaged.network(boot.strength(data, R = 100, algorithm = "pc.stable"), 0.95)',
         python_call="pi.averaged_network(pi.boot_strength(data, r=100, seed=1), threshold=0.95)",
     ),
     Pair(
@@ -311,7 +330,7 @@ PAIRS = [
         cases=_fit_cases,
         strategy=inputs.fit_calls(),
         packages=["bnlearn"],
-        conditions={"illegal": _ILLEGAL, "unused": _UNUSED},
+        conditions={"illegal": _ILLEGAL, "unused": _UNUSED, "empty": _EMPTY_ROWS},
         benchmarks=[Benchmark(_to_fit, [300, 200_000])],
         r_call="bn.fit(cextend(network), data)",
         python_call="pi.bn_fit(pi.cextend(network), data)",

@@ -97,7 +97,7 @@ def _options(draw: st.DrawFn, kind: str, data: pd.DataFrame) -> Values:
 
 
 @st.composite
-def test_calls(draw: st.DrawFn) -> Values:
+def independence_calls(draw: st.DrawFn) -> Values:
     kind, data = draw(_samples(5))
     columns = list(data.columns[: draw(st.integers(2, data.shape[1]))])
     test = draw(st.sampled_from(TESTS[kind]))

@@ -18,7 +18,7 @@ from pyimpl.network.variables import read_variables
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IndependenceTest(Displayed):
-    """``df`` is NaN for a normal statistic. ``n_dropped`` counts the incomplete rows."""
+    """``df`` is NaN for ``jt``. ``n_dropped`` counts the incomplete rows."""
 
     columns: tuple[str, ...]
     test: str
@@ -57,7 +57,7 @@ def ci_test(
 
     >>> from pyimpl.datasets import load
     >>> round(ci_test("MECH", "STAT", "ALG", data=load("marks")).statistic, 3)
-    0.037
+    0.041
     """
     checks.no_others("ci_test", others)
     columns = (x, y, *([z] if isinstance(z, str) else z))
