@@ -148,6 +148,12 @@ def _timed_inputs(n: int) -> dict[str, Any]:
     return {"formula": formula, "data": mixed_frame(4, n)}
 
 
+_TIMED_IN_R = """function(formula, data) {
+  frame <- model.frame(as.formula(formula), data, drop.unused.levels = TRUE)
+  x <- model.matrix(terms(frame), frame)
+  attributes(x) <- list(dim = dim(x))
+  list(x = x, sizes = 1)
+}"""
 _MATRIX_TOLERANCES: dict[str, Tolerance] = {
     "x": Close(
         1e-11,
@@ -196,13 +202,10 @@ PAIRS = [
                 _timed_inputs,
                 [200, 200_000],
                 python=lambda formula, data: {"x": pi.build_design(formula, data).x},
-                r=RFunction(
-                    "function(formula, data) { x <- model.matrix(as.formula(formula), data);"
-                    " attributes(x) <- list(dim = dim(x)); list(x = x, sizes = 1) }"
-                ),
+                r=RFunction(_TIMED_IN_R),
             )
         ],
-        r_call="model.matrix(y ~ x * group + ns(age, 3), data)",
+        r_call="model.matrix(y ~ x * group + ns(age, 3), droplevels(data))",
         python_call='pi.build_design("y ~ x * group + ns(age, 3)", data).x',
     ),
     Pair(
