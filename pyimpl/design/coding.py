@@ -91,6 +91,9 @@ def lay_out(
 
 def fill(out: Floats, term: Term, variables: Mapping[str, Value]) -> None:
     """Write a term's columns into ``out``."""
+    if term.codings == ("numbers",) and isinstance(variables[term.label], np.ndarray):
+        out[:, 0] = variables[term.label]
+        return
     parts = [_columns(variables[a], b) for a, b in zip(term.variables, term.codings, strict=True)]
     for at, cell in enumerate(product(*reversed(parts))):
         target = out[:, at]

@@ -44,9 +44,11 @@ def as_frame(data: Any, name: str = "data") -> pd.DataFrame:
 
 def column(data: pd.DataFrame, name: str) -> pd.Series:
     """A column by name; a misspelt name gets a suggestion."""
-    if name not in data.columns:
-        raise DataError(f"the data have no column {name!r}{suggestion(name, data.columns)}")
-    return data[name]
+    try:
+        return data[name]
+    except KeyError:
+        hint = suggestion(name, data.columns)
+        raise DataError(f"the data have no column {name!r}{hint}") from None
 
 
 def aligned(**values: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0338\u
 _UNDECOMPOSED = str.maketrans({"ø": "o\u0338", "ł": "l\u0338", "æ": "a\u0363e", "œ": "o\u0363e"})
 
 
+@lru_cache(maxsize=4096)
 def collation_key(text: str) -> tuple[Any, ...]:
     """Sorts as R does: by letter, then by accent, then lower case first.
 
@@ -34,7 +36,7 @@ def collation_key(text: str) -> tuple[Any, ...]:
         else:
             letters.append(_RANK.get(character, len(_RANK) + ord(character)))
             accents.append(0)
-    return letters, accents, [character.isupper() for character in text], text
+    return tuple(letters), tuple(accents), tuple(map(str.isupper, text)), text
 
 
 def number_label(value: float, digits: int = 15) -> str:
@@ -83,7 +85,7 @@ def coded(values: Any) -> tuple[NDArray[np.intp], list[Any]]:
     """Each element's position among the distinct values in R's order (-1 if missing), and those."""
     try:
         codes, distinct = pd.factorize(values)
-        found = distinct.tolist()
+        found = np.asarray(distinct, dtype=object).tolist()
         keys = [collation_key(value) if isinstance(value, str) else value for value in found]
         order = sorted(range(len(found)), key=keys.__getitem__)
     except TypeError:

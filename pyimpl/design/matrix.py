@@ -387,9 +387,7 @@ def _evaluated(
         value = Scope(columns.__getitem__, learned.setdefault(label, {})).evaluate(node)
         if value is None or len(value) != len(columns.frame) or not node.symbols:
             raise FormulaError(f"{label} must give one value for each row of the data")
-        with np.errstate(all="ignore"):
-            is_clean = modelframe.is_clean(value)
-        if not is_clean:
+        if not modelframe.is_clean(value):
             gaps[label] = is_missing(value)
             modelframe.warn_if_undefined(node, gaps[label], columns)
             doubtful += [label] * (label in needed)

@@ -58,11 +58,11 @@ def snapshot(data: Any, name: str = "data") -> pd.DataFrame:
 
 
 def is_clean(value: Value) -> bool:
-    """A quick sufficient test that nothing is missing or infinite."""
+    """Whether nothing is missing or infinite."""
     if isinstance(value, Factor):
         return bool(value.codes.min(initial=0) >= 0)
     array = value.values if isinstance(value, Matrix) else value
-    return bool(array.dtype == np.bool_ or -np.inf < np.add.reduce(array, axis=None) < np.inf)
+    return bool(np.isfinite(array).all())
 
 
 def complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64] | None:

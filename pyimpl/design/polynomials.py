@@ -61,7 +61,7 @@ def polynomial_basis(x: Floats, degree: int, *, raw: bool = False) -> Polynomial
         return PolynomialBasis(0.0, 1.0, shifts, norms, orthogonal=False)
     if not np.isfinite(x).all():
         raise DataError("missing and infinite values are not allowed in poly(); drop those rows")
-    if degree >= len(np.unique(x[:200])) and degree >= len(np.unique(x)):
+    if degree >= len(set(x[:50].tolist())) and degree >= len(np.unique(x)):
         raise DataError("the degree of poly() must be less than the number of distinct values")
     centre, first = float(x.mean()), len(x) ** -0.5
     centred = x - centre

@@ -37,11 +37,11 @@ class Factor:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> Factor:
-        return replace(self, codes=self.codes[rows])
+        return Factor(self.codes[rows], self.levels, self.ordered, self.is_text)
 
     def lookup(self, per_level: Any, missing: Any) -> NDArray[Any]:
         """For each element, the entry of its level."""
-        return np.array([*per_level, missing])[self.codes]
+        return np.array([*per_level, missing]).take(self.codes)
 
     def with_levels(self, levels: Sequence[str]) -> Factor:
         """The same labels among other levels; a label that is not among them becomes missing."""
@@ -49,11 +49,12 @@ class Factor:
             return self
         position = {level: at for at, level in enumerate(levels)}
         codes = self.lookup([position.get(level, -1) for level in self.levels], -1)
-        return replace(self, codes=codes, levels=tuple(levels))
+        return Factor(codes, tuple(levels), self.ordered, self.is_text)
 
     def renamed(self, labels: Sequence[str]) -> Factor:
         """New labels for the levels; levels that get the same label merge."""
-        return replace(self, levels=tuple(labels)).with_levels(list(dict.fromkeys(labels)))
+        named = Factor(self.codes, tuple(labels), self.ordered, self.is_text)
+        return named.with_levels(list(dict.fromkeys(labels)))
 
     def used_levels(self) -> list[str]:
         used = np.zeros(len(self.levels) + 1, dtype=bool)
@@ -105,7 +106,8 @@ def from_column(values: Any, name: str) -> Value:
 def labelled(values: Any) -> Factor:
     """Any numpy or pandas array as a factor with R's labels."""
     if isinstance(values, pd.Categorical):
-        codes, categories, ordered = values.codes, values.categories.tolist(), values.ordered
+        codes, ordered = values.codes, values.ordered
+        categories = np.asarray(values.categories, dtype=object).tolist()
     else:
         (codes, categories), ordered = coded(values), False
     return Factor(codes, (), bool(ordered)).renamed([label(each) for each in categories])
