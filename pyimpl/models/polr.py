@@ -98,4 +98,6 @@ class _Likelihood:
         # A gap moves both cuts of the classes above it, and the upper cut of its own.
         by_gap = -(self.above @ pull + self.own @ upper_pull)
         by_gap[1:] *= gaps[1:]
-        return -float(self.weights @ np.log(mass)), np.concatenate([self.xt @ pull, by_gap])
+        # The last bits of the loss decide the optimiser's last step, and R sums in long doubles.
+        loss = -float((self.weights * np.log(mass)).sum(dtype=np.longdouble))
+        return loss, np.concatenate([self.xt @ pull, by_gap])

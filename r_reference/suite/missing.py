@@ -10,6 +10,7 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
+from pyimpl.estimates import Estimates
 from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
 from r_reference.strategies import SCALINGS, cohort, seeds
 from r_reference.suite.common import tool
@@ -98,12 +99,11 @@ def _pooled(
         for data in completed
     ]
     pooled = pi.pool(fits, dfcom=dfcom)
-    tests = pooled.estimates.tidy().set_index("term").drop(columns="statistic")
+    # R's table keeps a ratio as its log.
+    found = pooled.estimates
+    unscaled = Estimates(found.names, found.estimate, found.covariance, df=found.df)
+    tests = unscaled.tidy().set_index("term").drop(columns="statistic")
     variances = pooled.pooled.set_index("term").drop(columns=["m", "estimate"])
-    if family == "cox":
-        tests[["estimate", "conf_low", "conf_high"]] = np.log(
-            tests[["estimate", "conf_low", "conf_high"]]
-        )
     return dict(tests.items()) | dict(variances.items())
 
 
