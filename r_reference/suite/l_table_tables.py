@@ -194,7 +194,7 @@ def _simulation(run: TableRun) -> Cells:
         kept = crude[abs(crude - table.observed[0]) <= grid.window]
         found.setdefault(("window", "mean crude OR"), []).append(kept.mean())
     run.note(f"Means of {_SEEDS} runs, each with {grid.replicates} samples a matrix.")
-    noise = MonteCarlo(4, reason=f"the paper prints one run; the spread is that of {_SEEDS}")
+    noise = MonteCarlo(3, reason=f"the paper prints one run; the spread is that of {_SEEDS}")
     return {
         place: Computed(
             float(np.mean(values)), noise, float(np.std(values, ddof=1)) * math.sqrt(1 + 1 / _SEEDS)
