@@ -96,7 +96,7 @@ def _proportional_odds(sample: _Sample, wanted: Floats) -> _Prediction:
 
 def _multinomial(sample: _Sample, wanted: Floats) -> _Prediction:
     counts = class_counts(sample.codes, sample.classes.max() + 1, sample.weights)
-    classes = sample.classes[counts.any(axis=0)[sample.classes]]
+    classes = sample.classes[counts.sum(axis=0)[sample.classes] > 0]
     if len(classes) == 1:
         return _Prediction(np.ones((1, wanted.shape[1])), classes, 0.0, True)
     likelihood = Multinomial(sample.xt.T, counts[:, classes])

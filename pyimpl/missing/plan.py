@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ _R_ONLY = (
 _COLLINEAR = 0.999
 _CONSTANT_IN_R = 1000 * 2.0**-52
 
-Methods = str | Sequence[str] | Mapping[Any, str] | pd.Series | None
+Methods: TypeAlias = str | Sequence[str] | Mapping[Any, str] | pd.Series | None
 VisitSequence = str | Sequence[Hashable] | None
 
 
@@ -97,7 +97,9 @@ def _methods(variables: list[Variable], method: Methods, defaults: Sequence[str]
             f"and more ordered classes; got {defaults!r}"
         )
     names = [variable.name for variable in variables]
-    chosen = {variable.name: defaults[_default_slot(variable)] for variable in variables}
+    chosen: dict[Hashable, Any] = {
+        variable.name: defaults[_default_slot(variable)] for variable in variables
+    }
     if isinstance(method, str):
         chosen = dict.fromkeys(names, method)
     elif isinstance(method, Mapping | pd.Series):

@@ -70,5 +70,5 @@ def draw_noise(root: Floats, stream: RStream) -> Floats:
 
     The factor comes from A itself, whose condition number is the root of V's.
     """
-    upper = np.linalg.qr(root.T, mode="r")
+    upper = np.asarray(np.linalg.qr(root.T, mode="r"))
     return (stream.rnorm(len(upper)) * np.sign(upper.diagonal())) @ upper

@@ -63,7 +63,7 @@ def minimize_bfgs(
             # After a stall the search restarts with the gradient from before it, as R's does.
             if not stalled:
                 change, gradient = new_gradient - gradient, new_gradient
-                curvature = step @ change
+                curvature = float(step @ change)
                 iterations += 1
             if iterations >= maxit:
                 break

@@ -30,8 +30,8 @@ def _succeeds(u: float, p: float) -> bool:
 def bernoulli(state: Words, p: float) -> int:
     """One draw of ``rbinom(size = 1)``. A certain outcome consumes no uniform."""
     if p <= 0.0 or p >= 1.0:
-        return np.int64(p >= 1.0)
-    return np.int64(_succeeds(uniform(state), p))
+        return np.int64(p >= 1.0)  # type: ignore[return-value]
+    return np.int64(_succeeds(uniform(state), p))  # type: ignore[return-value]
 
 
 @kernel
@@ -57,7 +57,7 @@ def fill_bernoulli(state: Words, p: NDArray[np.float64], out: NDArray[np.float64
 @kernel(allocates=False)
 def binomial(state: Words, size: int, p: float) -> int:
     """One draw of ``rbinom``, for a size below ``HUGE_SIZE``."""
-    return _draw(state, size, p, np.bool_(False))
+    return _draw(state, size, p, np.bool_(False))  # type: ignore[arg-type]
 
 
 @kernel(allocates=False)

@@ -32,7 +32,7 @@ _NEAR_ZERO = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062, -0.250003
 def exponential(state: Words) -> float:
     """One draw of ``rexp``: log 2 times a geometric count plus a minimum of uniforms."""
     word = next_word(state)
-    zeros = leading_zeros(word - 1) - 32 if word else 32
+    zeros = leading_zeros(word - 1) - 32 if word else 32  # type: ignore[call-arg]
     whole = _MULTIPLES_OF_LOG_2[np.uint64(zeros)]
     fraction = as_uniform(word) * (2 << zeros) - 1.0
     if fraction <= _LOG_2:

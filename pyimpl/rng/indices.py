@@ -23,7 +23,7 @@ _ONE_WORD = 2**15
 
 @kernel
 def _bits(n: int) -> int:
-    return 64 - leading_zeros(np.int64(n - 1))
+    return 64 - leading_zeros(np.int64(n - 1))  # type: ignore[call-arg]
 
 
 @kernel(allocates=False)
@@ -52,7 +52,7 @@ def _random_bits(state: Words, bits: int) -> int:
 
 
 @kernel
-def _fill_below(state: Words, n: int, shrinks: bool, out: Positions) -> None:
+def _fill_below(state: Words, n: int, shrinks: np.bool_, out: Positions) -> None:
     """Draw each value below n, or if it ``shrinks`` below n, n - 1, ..., all of as many bits.
 
     A rejected value is overwritten, which is cheaper than a mispredicted branch.
@@ -60,18 +60,18 @@ def _fill_below(state: Words, n: int, shrinks: bool, out: Positions) -> None:
     bits, done = _bits(n), 0
     if state[ROUNDING]:
         for i in range(len(out)):
-            out[i] = index(state, n - i * shrinks)
+            out[i] = index(state, n - i if shrinks else n)
     elif n > _ONE_WORD:
         while done < len(out):
             value = _random_bits(state, bits)
             out[np.uint64(done)] = value
-            done += value < n - done * shrinks
+            done += value < n - done * shrinks  # type: ignore[assignment]
     else:
         mask = (1 << bits) - 1
         while done < len(out):
             words = next_words(state, len(out) - done)
             for i in range(len(words)):
-                value = (np.int64(words[i]) >> 16) & mask
+                value = (np.int64(words[i]) >> 16) & mask  # type: ignore[assignment]
                 out[np.uint64(done)] = value
                 done += value < (n - done if shrinks else n)
 
@@ -98,7 +98,7 @@ def fill_counts(state: Words, size: int, counts: NDArray[np.float64]) -> None:
             for i in range(len(words)):
                 tally[(words[i] >> np.uint32(16)) & mask] += 1
             for i in range(len(words)):
-                size -= np.uint32((words[i] >> np.uint32(16)) & mask) < np.uint32(n)
+                size -= np.uint32((words[i] >> np.uint32(16)) & mask) < np.uint32(n)  # type: ignore[assignment]
     for i in range(n):
         counts[i] = tally[i]
 

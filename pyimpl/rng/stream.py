@@ -310,5 +310,5 @@ def _reciprocal(name: str, value: ArrayLike, n: int) -> Floats:
 def _each(values: Floats, out: NDArray[Any]) -> Floats:
     """One value for each draw, in the one layout that the kernels are compiled for."""
     if len(values) == len(out):
-        return np.require(values, requirements="CW")
+        return np.require(values, requirements=["C", "W"])
     return np.full(len(out), values[0])

@@ -6,6 +6,8 @@ the position of the next one, and the sample kind. Tempering a whole block at on
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -70,7 +72,7 @@ def _refill(state: Words) -> None:
 
 
 @kernel(allocates=False)
-def next_word(state: Words) -> int:
+def next_word(state: Words) -> Any:
     """The next 32 bits."""
     if state[POSITION] >= BLOCK:
         _refill(state)
@@ -84,14 +86,14 @@ def next_words(state: Words, most: int) -> Words:
     """Consume between 1 and ``most`` words. The view is valid until the next draw."""
     if state[POSITION] >= BLOCK:
         _refill(state)
-    start = np.int64(state[POSITION])
+    start: Any = np.int64(state[POSITION])
     stop = min(BLOCK, start + most)
     state[POSITION] = stop
     return state[BLOCK + start : BLOCK + stop]
 
 
 @kernel
-def as_uniform(word: int) -> float:
+def as_uniform(word: Any) -> float:
     """The uniform that a word stands for."""
     return max(word * 2.0**-32, _SMALLEST)
 

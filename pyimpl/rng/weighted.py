@@ -18,7 +18,7 @@ def descending_order(p: NDArray[np.float64]) -> Positions:
         _sink(p, order, root, len(p))
     for end in range(len(p) - 1, 0, -1):
         order[0], order[end] = order[end], order[0]
-        _sink(p, order, np.int64(0), end)
+        _sink(p, order, np.int64(0), end)  # type: ignore[arg-type]
     return order
 
 

@@ -15,7 +15,7 @@ from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
 from r_reference.strategies import SCALINGS, cohort, seeds
 from r_reference.suite.common import tool
 from r_reference.suite.mice import incomplete
-from r_reference.tolerances import Close, Exact
+from r_reference.tolerances import Close, Exact, Tolerance
 
 _TYPES = ["RIGHT", "LEFT", "MID", "TAIL"]
 
@@ -127,7 +127,7 @@ _ANALYSES: list[Values] = [
     {"formula": "Surv(time, y) ~ treat + x", "family": "cox"},
 ]
 _FIT = "the fits agree to this, and pooling is a few sums"
-_POOLED_TOLERANCES = {
+_POOLED_TOLERANCES: dict[str, Tolerance] = {
     **dict.fromkeys(
         ["estimate", "conf_*"], Close(1e-9, reason=_FIT, scale=lambda r: r["std_error"])
     ),

@@ -134,7 +134,7 @@ def _sampling(
 
 def _sample_cases() -> list[Case]:
     tied = [3, 1, 0, 3, 2, 1]
-    calls = {
+    calls: dict[str, Any] = {
         "permutation": (10, 10, False),
         "long-permutation": (70_000, 70_000, False),
         "bootstrap": (5000, 5000, True),
@@ -228,10 +228,12 @@ PAIRS = [
     _family(
         "rgamma",
         st.one_of(
-            st.fixed_dictionaries(
-                {"shape": _vectors(1e-3, 30, 0, 1, 3.686, 13.022, 1e6), name: values}
-            )
-            for name, values in (("rate", _POSITIVE), ("scale", _vectors(1e-8, 1e8, 0, 1)))
+            [
+                st.fixed_dictionaries(
+                    {"shape": _vectors(1e-3, 30, 0, 1, 3.686, 13.022, 1e6), name: values}
+                )
+                for name, values in (("rate", _POSITIVE), ("scale", _vectors(1e-8, 1e8, 0, 1)))
+            ]
         ),
         {
             "small-shapes": {"shape": [0, 0.01, 0.5, 0.99], "rate": 3},
