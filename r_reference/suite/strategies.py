@@ -1,1 +1,0 @@
-from r_reference.strategies import *  # noqa: F403
