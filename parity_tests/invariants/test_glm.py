@@ -219,9 +219,12 @@ def test_polars_gives_the_same_fit():
         ({"start": [0]}, ArgumentError, "2 values"),
         ({"family": "logistic"}, ArgumentError, "family must be"),
         ({"family": "poisson", "link": "probit"}, ArgumentError, "link must be"),
-        ({"family": "Gamma"}, UnsupportedError, "Gamma"),
+        ({"family": "Gamma"}, DataError, "above zero"),
+        ({"family": "poisson", "link": "sqrt"}, UnsupportedError, "sqrt"),
+        ({"formula": "y ~ x + I(2 * x)", "singular_ok": False}, DataError, "singular fit"),
         ({"maxit": 0}, ArgumentError, "maxit"),
-        ({"subset": DATA.flag}, UnsupportedError, "subset"),
+        ({"subset": "x > Inf"}, DataError, "selects no row"),
+        ({"etastart": DATA.x}, UnsupportedError, "etastart"),
     ],
 )
 def test_bad_input_is_refused_by_cause(changes, error, message):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
-from pyimpl.models.links import CLOGLOG, LOG, LOGIT, PROBIT, fill_means
+from pyimpl.models.links import CLOGLOG, INVERSE, LOG, LOGIT, PROBIT, fill_means
 from pyimpl.models.triangles import dot
 
 _BLOCK = 1024
@@ -53,6 +53,8 @@ def _relative_curvature(link: int, eta: float, mu: float) -> float:
         return 1.0 - 2.0 * mu
     if link == PROBIT:
         return -eta
+    if link >= INVERSE:
+        return (-2.0 if link == INVERSE else -1.5) / eta
     return 1.0 if link in (LOG, CLOGLOG) else 0.0
 
 

@@ -154,7 +154,7 @@ def margins(
         frozen(jacobian),
         type,
         nobs,
-        design.n_dropped if frame is None else len(frame) - nobs,
+        (fitted.fit or design).n_dropped if frame is None else len(frame) - nobs,
         tuple(notes),
     )
 

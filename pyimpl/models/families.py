@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,22 +24,37 @@ LINKS = {
     "logit": links.LOGIT,
     "probit": links.PROBIT,
     "cloglog": links.CLOGLOG,
+    "inverse": links.INVERSE,
+    "1/mu^2": links.INVERSE_SQUARE,
 }
 _VARIANCES = {
     "gaussian": links.GAUSSIAN,
     "binomial": links.BINOMIAL,
     "poisson": links.POISSON,
+    "Gamma": links.GAMMA,
+    "inverse.gaussian": links.INVERSE_GAUSSIAN,
     "quasi": links.GAUSSIAN,
     "quasibinomial": links.BINOMIAL,
     "quasipoisson": links.POISSON,
 }
+_QUASI_VARIANCES = {
+    "constant": links.GAUSSIAN,
+    "mu": links.POISSON,
+    "mu^2": links.GAMMA,
+    "mu^3": links.INVERSE_GAUSSIAN,
+}
 # The default comes first.
 _ALLOWED_LINKS = {
-    links.GAUSSIAN: ("identity", "log"),
+    links.GAUSSIAN: ("identity", "log", "inverse"),
     links.BINOMIAL: ("logit", "probit", "cloglog", "log", "identity"),
     links.POISSON: ("log", "identity"),
+    links.GAMMA: ("inverse", "log", "identity"),
+    links.INVERSE_GAUSSIAN: ("1/mu^2", "inverse", "log", "identity"),
 }
-_CALL = re.compile(r"""(\w+) *\( *(?:(?:link *= *)?["']?(\w+)["']?)? *\)""")
+_CALL = re.compile(
+    r"""([\w.]+) *\( *(?:(?:link *= *)?["']?([\w/^]+)["']?)?"""
+    r"""(?:,? *(?<!\w)variance *= *["']([^"']+)["'])? *\)"""
+)
 
 
 @dataclass(frozen=True)
@@ -48,10 +63,12 @@ class Family:
 
     name: str
     link: str
+    quasi_variance: str = field(default="constant", repr=False)
 
     @property
     def code(self) -> int:
-        return _VARIANCES[self.name]
+        is_quasi = self.name == "quasi"
+        return _QUASI_VARIANCES[self.quasi_variance] if is_quasi else _VARIANCES[self.name]
 
     @property
     def link_code(self) -> int:
@@ -61,6 +78,12 @@ class Family:
     def fixed_dispersion(self) -> bool:
         return self.name in ("binomial", "poisson")
 
+    def variance(self, mu: Floats) -> Floats:
+        """V(mu)."""
+        if self.code == links.BINOMIAL:
+            return mu * (1 - mu)
+        return mu ** list(_QUASI_VARIANCES.values()).index(self.code)
+
 
 def as_family(family: str | Family, link: str | None = None) -> Family:
     """A family from its name, or from R's call as text.
@@ -68,17 +91,20 @@ def as_family(family: str | Family, link: str | None = None) -> Family:
     >>> as_family('binomial(link = "probit")')
     Family(name='binomial', link='probit')
     """
-    named = None
+    named = variance = None
     if isinstance(family, Family):
-        named, family = family.link, family.name
+        named, variance, family = family.link, family.quasi_variance, family.name
     elif isinstance(family, str) and (call := _CALL.fullmatch(family)):
-        family, named = call.groups()
+        family, named, variance = call.groups()
     if named and link and named != link:
         raise ArgumentError(f"family has the link {named!r}, but link is {link!r}")
-    name = checks.choice(family, "family", _VARIANCES, r_only=("Gamma", "inverse.gaussian"))
+    name = checks.choice(family, "family", _VARIANCES)
+    variances = _QUASI_VARIANCES if name == "quasi" else ["constant"]
+    variance = checks.choice(variance or "constant", "variance", variances, r_only=["mu(1-mu)"])
     allowed = _ALLOWED_LINKS[_VARIANCES[name]]
     link = (named or allowed[0]) if link is None else link
-    return Family(name, checks.choice(link, "link", allowed, r_only=("inverse", "sqrt", "cauchit")))
+    link = checks.choice(link, "link", allowed, r_only=("inverse", "1/mu^2", "sqrt", "cauchit"))
+    return Family(name, link, variance)
 
 
 def prepare_response(
@@ -123,6 +149,8 @@ def prepare_response(
         )
     if family.code == links.POISSON and y.min() < 0:
         raise DataError(f"a {family.name} response is never negative; {name} reaches {y.min():g}")
+    if family.code in (links.GAMMA, links.INVERSE_GAUSSIAN) and y.min() <= 0:
+        raise DataError(f"a {family.name} response is above zero; {name} reaches {y.min():g}")
     return y, weights, trials
 
 
@@ -140,6 +168,8 @@ def log_likelihood(
         if not are_whole(y, 1e-7):
             return -np.inf
         return float(weights @ (special.xlogy(y, mu) - mu - special.gammaln(y + 1)))
+    if family.name in ("Gamma", "inverse.gaussian"):
+        return _positive_log_likelihood(family.code, y, mu, weights)
     if family.name != "binomial":
         return np.nan
     size = trials[used] if trials is not None and (trials > 1).any() else weights
@@ -148,6 +178,20 @@ def log_likelihood(
     ways = -np.log1p(successes + failures) - special.betaln(successes + 1, failures + 1)
     terms = ways + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)
     return float((weights / size) @ terms)
+
+
+def _positive_log_likelihood(code: int, y: Floats, mu: Floats, weights: Floats) -> float:
+    """As in R, the dispersion is the deviance over the sum of the weights."""
+    unit = np.empty(len(y))
+    links.fill_unit_deviances(code, False, y, mu, unit)
+    dispersion = np.average(unit, weights=weights)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if code == links.INVERSE_GAUSSIAN:
+            return float(weights @ (np.log(2 * np.pi * dispersion) + 3 * np.log(y) + 1)) / -2
+        scaled, shape = y / (mu * dispersion), 1 / dispersion
+        return float(
+            weights @ (shape * np.log(scaled) - scaled - np.log(y) - special.gammaln(shape))
+        )
 
 
 def are_whole(values: Floats, tolerance: float) -> bool:

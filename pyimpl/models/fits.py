@@ -11,14 +11,16 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from pyimpl.design import checks, frames
+from pyimpl.design.evaluate import evaluate
 from pyimpl.design.matrix import Design
 from pyimpl.errors import ArgumentError, DataWarning
 from pyimpl.estimates import Estimates, Floats, Inferential, frozen
 from pyimpl.models.families import Family, log_likelihood
 from pyimpl.models.irls import FAILED, fit_arrays
-from pyimpl.models.links import BINOMIAL, GAUSSIAN, POISSON, fill_unit_deviances, inverse_link
+from pyimpl.models.links import GAUSSIAN, fill_unit_deviances, inverse_link
 
 Covariance: TypeAlias = ArrayLike | pd.DataFrame | Callable[[Any], Any]
 
@@ -26,7 +28,7 @@ Covariance: TypeAlias = ArrayLike | pd.DataFrame | Callable[[Any], Any]
 class Prediction(NamedTuple):
     """Predictions and their standard errors."""
 
-    fit: Floats
+    fit: Any
     se_fit: Floats
 
 
@@ -36,7 +38,8 @@ class GlmFit(Inferential):
 
     ``unbounded`` names the terms that separation leaves without a finite estimate. ``offset`` is
     the formula's plus ``extra_offset``, which came as an argument. ``root @ root.T`` is the
-    covariance before scaling by the dispersion, with zeros for aliased terms.
+    covariance before scaling by the dispersion, with zeros for aliased terms. ``chosen`` flags the
+    data's rows in the ``subset``, and ``pads`` says that ``na_action`` was exclude.
     """
 
     estimates: Estimates
@@ -60,6 +63,8 @@ class GlmFit(Inferential):
     converged: bool
     unbounded: tuple[str, ...]
     supplied_covariance: bool = False
+    chosen: NDArray[np.bool_] | None = None
+    pads: bool = False
 
     @property
     def coefficients(self) -> pd.Series:
@@ -83,7 +88,9 @@ class GlmFit(Inferential):
 
     @property
     def n_dropped(self) -> int:
-        return self.design.n_dropped
+        return (
+            self.design.n_dropped if self.chosen is None else int(self.chosen.sum()) - len(self.y)
+        )
 
     @property
     def df_residual(self) -> int:
@@ -122,26 +129,35 @@ class GlmFit(Inferential):
 
     @property
     def aic(self) -> float:
-        return 2 * (self.rank + (self.family.code == GAUSSIAN) - self.log_likelihood)
+        return 2 * (self.rank + (not self.family.fixed_dispersion) - self.log_likelihood)
 
     @property
     def score_residuals(self) -> Floats:
         """Times a row of the design, that row's score, before division by the dispersion."""
-        return self.working_weights * self.residuals("working")
+        return self.working_weights * self._residuals("working")
 
     def residuals(self, type: str = "deviance") -> Floats:
         """Deviance, pearson, working or response residuals."""
         checks.choice(
             type, "type", ("deviance", "pearson", "working", "response"), r_only=["partial"]
         )
+        return self._padded(self._residuals(type))
+
+    def _padded(self, values: Floats) -> Floats:
+        if not self.pads:
+            return values
+        full = np.full(len(self.design.data), np.nan)
+        full[self.design.rows] = values
+        return full if self.chosen is None else full[self.chosen]
+
+    def _residuals(self, type: str) -> Floats:
         mu, slope = inverse_link(self.family.link_code, self.linear_predictors.copy())
         raw = self.y - mu
         if type == "deviance":
             squares = np.maximum(self.prior_weights * self._unit_deviances(mu), 0)
             return np.copysign(np.sqrt(squares), raw)
         if type == "pearson":
-            variance = {BINOMIAL: mu * (1 - mu), POISSON: mu}.get(self.family.code, 1.0)
-            return raw * np.sqrt(self.prior_weights / variance)
+            return raw * np.sqrt(self.prior_weights / self.family.variance(mu))
         return raw / slope if type == "working" else raw
 
     def hatvalues(self) -> Floats:
@@ -184,10 +200,11 @@ class GlmFit(Inferential):
         if type == "response":
             eta, slope = inverse_link(self.family.link_code, eta)
             eta[missing] = np.nan
+        pad = self._padded if newdata is None else np.asarray
         if not checks.flag(se_fit, "se_fit"):
-            return eta
+            return pad(eta)
         variance = np.einsum("ij,ij->i", *self.quadratic_halves(design.x))
-        return Prediction(eta, np.where(missing, np.nan, np.sqrt(variance) * slope))
+        return Prediction(pad(eta), pad(np.where(missing, np.nan, np.sqrt(variance) * abs(slope))))
 
     def with_vcov(self, vcov: Covariance) -> Self:
         """The same fit with another covariance, or a function of the fit such as ``vcov_hc``.
@@ -291,6 +308,57 @@ class LmFit(GlmFit):
     def residuals(self, type: str = "working") -> Floats:
         """As for ``glm``, but by default not scaled by the weights, as in R."""
         return super().residuals(type)
+
+    def predict(
+        self,
+        newdata: Any = None,
+        *,
+        interval: str = "none",
+        level: float = 0.95,
+        weights: Any = None,
+        se_fit: bool = False,
+        **options: Any,
+    ) -> Any:
+        """As for ``glm``; with an ``interval``, the fit is a frame of ``fit``, ``lwr`` and ``upr``.
+
+        A confidence interval is fit ± t se. A prediction interval adds sigma² / w to se², where w
+        is ``weights`` (values, a column, or ``"~ expression"``) or, without new rows, the fit's.
+        """
+        checks.choice(interval, "interval", ("none", "confidence", "prediction"))
+        level = checks.probability(level, "level")
+        if weights is not None and interval != "prediction":
+            raise ArgumentError("weights apply only to interval='prediction'")
+        if interval == "none":
+            return super().predict(newdata, se_fit=se_fit, **options)
+        fit, error = super().predict(newdata, se_fit=True, **options)
+        variance = error**2
+        if interval == "prediction":
+            with np.errstate(divide="ignore"):
+                variance += self.dispersion / self._future_weights(newdata, weights, len(fit))
+        reach = special.stdtrit(self.df_residual, (1 + level) / 2) * np.sqrt(variance)
+        table = pd.DataFrame({"fit": fit, "lwr": fit - reach, "upr": fit + reach})
+        return Prediction(table, error) if checks.flag(se_fit, "se_fit") else table
+
+    def _future_weights(self, newdata: Any, weights: Any, rows: int) -> Floats | float:
+        if weights is None:
+            if newdata is None:
+                return self._padded(self.prior_weights)
+            if "weights" in self.design.extras:
+                message = "the fit is weighted, and new rows are taken to have weight 1"
+                warnings.warn(f"{message}; pass weights", DataWarning, stacklevel=3)
+            return 1.0
+        if isinstance(weights, int | float):
+            return checks.positive(weights, "weights")
+        frame = self.design.data if newdata is None else frames.as_frame(newdata, "newdata")
+        if isinstance(weights, str) and weights.startswith("~"):
+            weights = evaluate(weights[1:], frame)
+        if newdata is not None:
+            return frames.weights(weights, "weights", frame, missing=True)
+        if np.shape(weights) == (rows,) != (len(frame),):
+            return frames.weights(weights, "weights", missing=True)
+        return self._padded(
+            frames.weights(weights, "weights", frame, missing=True)[self.design.rows]
+        )
 
     def _heading(self) -> str:
         return f"lm: {self.design.formula}"

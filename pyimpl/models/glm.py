@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,13 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.design import checks, frames
+from pyimpl.design.evaluate import evaluate
 from pyimpl.design.matrix import Design, build_design
 from pyimpl.errors import ConvergenceWarning, DataError, DataWarning, FitError, SeparationWarning
 from pyimpl.estimates import Estimates, Floats, frozen
 from pyimpl.models.families import Family, are_whole, as_family, prepare_response
 from pyimpl.models.fits import GlmFit, LmFit
 from pyimpl.models.irls import CONVERGED, FAILED, NOT_CONVERGED, IrlsFit, fit_arrays
-from pyimpl.models.links import BINOMIAL, GAUSSIAN, fill_start, inverse_link
+from pyimpl.models.links import BINOMIAL, GAMMA, GAUSSIAN, POISSON, fill_start, inverse_link
 from pyimpl.models.separation import unbounded_columns
 
 Fit = TypeVar("Fit", bound=GlmFit)
@@ -35,10 +37,12 @@ def glm(
     link: str | None = None,
     weights: Any = None,
     offset: Any = None,
+    subset: Any = None,
     start: ArrayLike | None = None,
     epsilon: float = 1e-8,
     maxit: int = 25,
     na_action: str = "omit",
+    singular_ok: bool = True,
     like_r: bool = False,
     **others: Any,
 ) -> GlmFit:
@@ -48,12 +52,15 @@ def glm(
     (McCullagh and Nelder, Generalized Linear Models). The start and stopping rule are R's.
 
     Args:
-        family: gaussian, binomial, poisson, quasi, quasibinomial or quasipoisson; or R's call as
-            text, such as ``"binomial(link = 'probit')"``.
-        link: identity, log, logit, probit or cloglog, in place of the family's own.
+        family: gaussian, binomial, poisson, Gamma, inverse.gaussian, quasi, quasibinomial or
+            quasipoisson; or R's call as text, such as ``"quasi(link = 'log', variance = 'mu^2')"``.
+        link: identity, log, logit, probit, cloglog, inverse or 1/mu^2, in place of the default.
+        subset: The rows to fit, as a mask or an R expression. Terms are evaluated on all rows.
+        na_action: omit; fail; or exclude, which pads residuals and predictions with NaN.
         weights, offset: A column's name, or one value per row.
         start: One starting value for each column of the design.
         epsilon, maxit: Stop when the deviance changes by this share, or after so many steps.
+        singular_ok: Leave aliased columns out; if false, refuse them.
         like_r: Keep R's result where its iteration runs away from the maximum.
 
     >>> from pyimpl.datasets import load
@@ -63,7 +70,7 @@ def glm(
     """
     checks.no_others("glm", others)
     chosen = as_family(family, link)
-    design = _design(formula, data, weights, offset, na_action)
+    design, asked = _design(formula, data, weights, offset, subset, na_action)
     fit: GlmFit = fit_design(
         design,
         family=chosen,
@@ -82,7 +89,7 @@ def glm(
             DataWarning,
             stacklevel=2,
         )
-    return fit
+    return _finished(fit, asked, singular_ok)
 
 
 def lm(
@@ -91,7 +98,9 @@ def lm(
     *,
     weights: Any = None,
     offset: Any = None,
+    subset: Any = None,
     na_action: str = "omit",
+    singular_ok: bool = True,
     **others: Any,
 ) -> LmFit:
     """Weighted least squares, b = (X'WX)^-1 X'W (y - offset); R's ``lm(formula, data)``.
@@ -101,8 +110,8 @@ def lm(
     0.3778
     """
     checks.no_others("lm", others)
-    design = _design(formula, data, weights, offset, na_action)
-    return fit_design(
+    design, asked = _design(formula, data, weights, offset, subset, na_action)
+    fit = fit_design(
         design,
         family=as_family("gaussian"),
         weights=design.extras.get("weights"),
@@ -111,6 +120,7 @@ def lm(
         epsilon=_LM_EPSILON,
         result=LmFit,
     )
+    return _finished(fit, asked, singular_ok)
 
 
 def fit_design(
@@ -139,7 +149,10 @@ def fit_design(
         epsilon=epsilon,
     )  # fmt: skip
     if start is None and trials is not None and not np.array_equal(trials, prior):
-        fit = _from_trials(iterate, trials, maxit)
+        # With weights on successes and failures, R takes its start from the unweighted counts.
+        fit = _from_start_of(BINOMIAL, trials, iterate, family, maxit)
+    elif start is None and family.name == "quasi" and code == POISSON:
+        fit = _from_start_of(GAMMA, prior, iterate, family, maxit)
     else:
         fit = iterate(start=start, max_iterations=maxit)
     if fit.status == FAILED:
@@ -189,23 +202,50 @@ def fit_design(
     return model
 
 
-def _design(formula: str, data: Any, weights: Any, offset: Any, na_action: str) -> Design:
+def _design(
+    formula: str, data: Any, weights: Any, offset: Any, subset: Any, na_action: str
+) -> tuple[Design, dict[str, Any]]:
+    """The design, and the fit's fields that say which rows were asked for."""
+    checks.choice(na_action, "na_action", ("omit", "exclude", "fail"), r_only=["pass"])
+    asked: dict[str, Any] = {"pads": True} if na_action == "exclude" else {}
     frame, extras = frames.as_frame(data), {}
     if weights is not None:
         extras["weights"] = frames.weights(weights, "weights", frame, missing=True)
     if offset is not None:
         extras["offset"] = frames.numeric(offset, "offset", frame, missing=True)
-    return build_design(formula, frame, extras=extras, na_action=na_action)
+    if subset is None:
+        policy = "fail" if na_action == "fail" else "omit"
+        return build_design(formula, frame, extras=extras, na_action=policy), asked
+    mask = evaluate(subset, frame) if isinstance(subset, str) else subset
+    flags = frames.binary(mask, "subset", frame, missing=True, both=False)
+    if not (flags == 1).any():
+        raise DataError("subset selects no row")
+    extras["subset"] = np.where(flags == 1, 1.0, np.nan)
+    design = build_design(formula, frame, extras=extras)
+    # As in R, a row whose flag is missing counts as chosen and incomplete.
+    asked["chosen"] = chosen = flags != 0
+    chosen.flags.writeable = False
+    if na_action == "fail" and (incomplete := chosen.sum() - len(design.rows)):
+        raise DataError(f"{incomplete} rows of the subset have missing values")
+    return design, asked
 
 
-def _from_trials(iterate: partial[IrlsFit], trials: Floats, maxit: int) -> IrlsFit:
-    """With weights on successes and failures, R takes its start from the unweighted counts."""
+def _finished(fit: Fit, asked: dict[str, Any], singular_ok: bool) -> Fit:
+    if not checks.flag(singular_ok, "singular_ok") and fit.aliased.any():
+        raise DataError(f"singular fit: {fit.design.names[fit.aliased.argmax()]} is aliased")
+    return replace(fit, **asked) if asked else fit
+
+
+def _from_start_of(
+    starter: int, counts: Floats, iterate: partial[IrlsFit], family: Family, maxit: int
+) -> IrlsFit:
+    """Iterate from the start that the family ``starter`` has under the weights ``counts``."""
     xt, y = iterate.args
     link, weights, offset = (iterate.keywords[name] for name in ("link", "weights", "offset"))
     eta = np.empty(len(y))
-    fill_start(BINOMIAL, link, False, y, frozen(trials), eta)
+    fill_start(starter, link, False, y, frozen(counts), eta)
     mu, slope = inverse_link(link, eta)
-    working = weights * slope**2 / (mu * (1 - mu))
+    working = weights * slope**2 / family.variance(mu)
     first = fit_arrays(xt, eta + (y - mu) / slope, family=GAUSSIAN, weights=working, offset=offset)
     fit = iterate(start=np.nan_to_num(first.coefficients), max_iterations=maxit - 1)
     if fit.iterations == 0:

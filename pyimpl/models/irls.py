@@ -18,8 +18,12 @@ from pyimpl.estimates import Floats
 from pyimpl.models.elementary import intrinsic
 from pyimpl.models.links import (
     BINOMIAL,
+    GAMMA,
     GAUSSIAN,
     IDENTITY,
+    INVERSE,
+    INVERSE_GAUSSIAN,
+    INVERSE_SQUARE,
     LOG,
     LOGIT,
     POISSON,
@@ -41,7 +45,13 @@ CONVERGED, NOT_CONVERGED, FAILED = range(3)
 NONE = np.empty(0)
 """No offset, or no starting values."""
 
-_CANONICAL = {GAUSSIAN: IDENTITY, BINOMIAL: LOGIT, POISSON: LOG}
+_CANONICAL = {
+    GAUSSIAN: IDENTITY,
+    BINOMIAL: LOGIT,
+    POISSON: LOG,
+    GAMMA: INVERSE,
+    INVERSE_GAUSSIAN: INVERSE_SQUARE,
+}
 _BLOCK = 512
 # Cross-products lose this factor of precision; past it, reflections take over.
 _MOST_INFLATION = 1e4

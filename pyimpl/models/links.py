@@ -10,8 +10,8 @@ from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
 from pyimpl.models.elementary import exp, log
 
-GAUSSIAN, BINOMIAL, POISSON = range(3)
-IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG = range(5)
+GAUSSIAN, BINOMIAL, POISSON, GAMMA, INVERSE_GAUSSIAN = range(5)
+IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARE = range(7)
 
 EPSILON = 2.0**-52
 _LOGIT_LIMIT = 30.0
@@ -45,6 +45,11 @@ def fill_means(link: int, eta: Floats, mu: Floats, slope: Floats) -> None:
             hazard = math.exp(min(eta[i], 700.0))
             mu[i] = max(min(-math.expm1(-hazard), 1 - EPSILON), EPSILON)
             slope[i] = max(hazard * math.exp(-hazard), EPSILON)
+    elif link != IDENTITY:
+        for i in range(len(eta)):
+            mean = 1.0 / (eta[i] if link == INVERSE else math.sqrt(eta[i]))
+            slope[i] = -mean / eta[i] * (1.0 if link == INVERSE else 0.5)
+            mu[i] = mean
     else:
         for i in range(len(eta)):
             mu[i] = eta[i]
@@ -71,7 +76,7 @@ def fill_start(
     else:
         shift = 0.1 if family == POISSON else 0.0
         for i in range(len(y)):
-            eta[i] = y[i] + shift
+            eta[i] = 0.1 if family > POISSON and y[i] == 0 else y[i] + shift
     plain = 0
     for i in range(len(y)):
         plain += (eta[i] == 0.25) | (eta[i] == 0.75)
@@ -85,6 +90,8 @@ def fill_start(
         for i in range(len(y)):
             if link == PROBIT:
                 eta[i] = _normal_quantile(eta[i])
+            elif link >= INVERSE:
+                eta[i] = 1.0 / (eta[i] if link == INVERSE else eta[i] * eta[i])
             else:
                 eta[i] = math.log(eta[i] if link == LOG else -math.log1p(-eta[i]))
 
@@ -115,6 +122,12 @@ def fill_working(
     score: Floats,
 ) -> None:
     """Write the working weights, and their products with the working residuals."""
+    if family > POISSON:
+        for i in range(len(y)):
+            factor = weights[i] * slope[i] / (mu[i] * mu[i] * (1.0 if family == GAMMA else mu[i]))
+            working[i] = factor * slope[i]
+            score[i] = factor * (y[i] - mu[i])
+        return
     for i in range(len(y)):
         variance = mu[i] * (1.0 - mu[i]) if family == BINOMIAL else mu[i]
         factor = weights[i] * slope[i] / (1.0 if family == GAUSSIAN else variance)
@@ -132,6 +145,11 @@ def fill_unit_deviances(family: int, binary: bool, y: Floats, mu: Floats, unit: 
         for i in range(len(y)):
             half = y[i] * log(y[i] / mu[i]) - (y[i] - mu[i])
             unit[i] = 2.0 * half if mu[i] > 0 else np.nan
+    elif family > POISSON:
+        for i in range(len(y)):
+            gap = (y[i] - mu[i]) / mu[i]
+            whole = 2.0 * (gap - math.log(y[i] / mu[i])) if family == GAMMA else gap * gap / y[i]
+            unit[i] = whole if mu[i] > 0 else np.nan
     elif binary:
         for i in range(len(y)):
             half = -log(mu[i] if y[i] > 0 else 1.0 - mu[i])

@@ -15,6 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyimpl.design import checks, frames
+from pyimpl.design.evaluate import evaluate
+from pyimpl.design.terms import expand
 from pyimpl.errors import ArgumentError, DataError, DataWarning, LimitError, UnsupportedError
 from pyimpl.estimates import Floats
 from pyimpl.models.fits import GlmFit, LmFit
@@ -32,6 +34,7 @@ def vcov_hc(fit: GlmFit, *, type: str = "HC3", like_r: bool = False, **others: A
 
     B is (X'WX)^-1 and s_i a row's score. With leverage h_i, c_i is 1 (HC0), n / (n - k) (HC1) or
     a power of 1 / (1 - h_i): 1 (HC2), 2 (HC3), or one that grows with h_i (HC4, HC4m, HC5).
+    ``"const"`` gives every row the same squared residual, their sum over n - k.
     Rows of zero weight count for nothing; with ``like_r=True`` they shrink the result, as in R.
 
     >>> from pyimpl.datasets import load
@@ -41,7 +44,7 @@ def vcov_hc(fit: GlmFit, *, type: str = "HC3", like_r: bool = False, **others: A
     [3.109, 3.604]
     """
     checks.no_others("vcov_hc", others)
-    checks.choice(type, "type", (*_PLAIN, "HC2", "HC3", "HC4", "HC4m", "HC5"), r_only=["const"])
+    checks.choice(type, "type", ("const", *_PLAIN, "HC2", "HC3", "HC4", "HC4m", "HC5"))
     n = _rows_counted(fit, type, like_r)
     whitened = fit.root.T @ fit.design.x.T
     leverage = np.einsum("ji,ji->i", whitened, whitened) * fit.working_weights
@@ -53,7 +56,11 @@ def vcov_hc(fit: GlmFit, *, type: str = "HC3", like_r: bool = False, **others: A
             stacklevel=2,
         )
     residuals = fit.score_residuals
-    if type not in _PLAIN:
+    if type == "const":
+        if (fit.working_weights != fit.working_weights[0]).any():
+            raise UnsupportedError("type 'const' needs rows of equal weight; use the fit's vcov")
+        residuals = np.sqrt(residuals @ residuals / fit.df_residual)
+    elif type not in _PLAIN:
         power = _leverage_power(type, leverage * n / max(fit.rank, 1))
         residuals *= _discounted(leverage, power / 2)
     whitened *= residuals
@@ -75,7 +82,7 @@ def vcov_cl(
 
     Args:
         cluster: A column's name or one value per row; for clustering in several ways, a list of
-            names or a frame. By default each row is a cluster.
+            names, a frame or a formula such as ``"~ firm + year"``. By default, the rows.
         type: HC0 (the default for ``glm``); HC1 (for ``lm``), which multiplies by
             (n - 1) / (n - k); or HC2 or HC3, which divide each cluster's residuals by the root
             of I - H or by I - H, for its block H of the hat matrix. HC3 is the jackknife.
@@ -182,6 +189,11 @@ def _adjusted_totals(
 def _cluster_columns(fit: GlmFit, cluster: Any) -> list[Any]:
     if cluster is None:
         return [np.arange(len(fit.y))]
+    if isinstance(cluster, str) and cluster.startswith("~"):
+        data = fit.design.data
+        return _counted(
+            [evaluate(label, data) for label in expand(cluster, data.columns).variables]
+        )
     is_text = isinstance(cluster, list | tuple) and all(isinstance(name, str) for name in cluster)
     if isinstance(cluster, pd.DataFrame):
         columns = [values for _, values in cluster.items()]
@@ -189,6 +201,10 @@ def _cluster_columns(fit: GlmFit, cluster: Any) -> list[Any]:
         columns = list(cluster)
     else:
         columns = [cluster]
+    return _counted(columns)
+
+
+def _counted(columns: list[Any]) -> list[Any]:
     if not columns:
         raise ArgumentError("cluster is empty")
     if len(columns) > MOST_CLUSTER_VARIABLES:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pyimpl.estimates import Floats
 from pyimpl.models.irls import CONVERGED, IrlsFit
-from pyimpl.models.links import BINOMIAL, GAUSSIAN, IDENTITY, LOG
+from pyimpl.models.links import BINOMIAL, IDENTITY, LOG, POISSON
 
 Flags = NDArray[np.bool_]
 
@@ -32,7 +32,7 @@ def unbounded_columns(
 ) -> Flags:
     """For each column of a fit on all of ``xt``, whether it has no finite estimate."""
     unbounded = np.zeros(len(xt), dtype=bool)
-    if family == GAUSSIAN or link == IDENTITY or fit.rank == 0:
+    if family not in (BINOMIAL, POISSON) or link == IDENTITY or fit.rank == 0:
         return unbounded
     misfit = np.subtract(y, mu)
     np.abs(misfit, out=misfit)

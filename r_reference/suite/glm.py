@@ -39,7 +39,9 @@ CONDITIONS = {
         r="observations with zero weight", one_sided="the port leaves them out without remark"
     ),
     "no valid start": Condition(r="valid (set of|starting)", python="no valid coefficients"),
-    "bad response": Condition(r="y values must be|negative values", python="DataError: a .* resp"),
+    "bad response": Condition(
+        r="y values must be|(negative|non-positive) values", python="DataError: a .* resp"
+    ),
 }
 
 
@@ -317,6 +319,28 @@ PAIRS = [
         ),
         models(KINDS[2], ("I(age + score)", "gaussian", "log")),
         _calls("gaussian"),
+    ),
+    _fits(
+        "glm/positive",
+        as_cases(
+            {
+                "gamma": model(_BREAKS, WARPBREAKS, "Gamma"),
+                "gamma-log": model("Ozone ~ Temp + Wind", AIRQUALITY, "Gamma", link="log"),
+                "gamma-weights": model(
+                    "bwt ~ lwt", BIRTHWT, "Gamma", link="identity", weights="race"
+                ),
+                "inverse-gaussian": model(_BREAKS, WARPBREAKS, "inverse.gaussian"),
+                "gaussian-inverse": model(_BREAKS, WARPBREAKS, "gaussian", link="inverse"),
+                "zero": model("ftv ~ smoke", BIRTHWT, "Gamma"),
+            }
+        ),
+        models(
+            *(("I(10 + time)", "Gamma", link) for link in ("inverse", "log", "identity")),
+            *(("I(10 + time)", "inverse.gaussian", link) for link in ("1/mu^2", "log")),
+            data=calm_cohorts(),
+            offsets=False,
+        ),
+        _calls("Gamma"),
     ),
     _fits(
         "lm/fit",

@@ -100,6 +100,10 @@ def _option_cases() -> dict[str, dict[str, Any]]:
         **{f"change-{name}": low | {"change": name} for name in ("minmax", "iqr", "sd")},
         "change-0-1": low | {"change": [0, 1], "variables": "smoke"},
         "lm": model("Ozone ~ Wind * Temp", AIRQUALITY),
+        **{
+            name.lower().replace(".", "-"): model("lwt ~ smoke * age", BIRTHWT, name)
+            for name in ("Gamma", "inverse.gaussian")
+        },
         "other-data": model("Ozone ~ Wind * Temp", AIRQUALITY, "gaussian", newdata=days),
         "incomplete-data": model("y ~ x + group + flag", mixed, "binomial")
         | {"newdata": mixed[["x", "group", "flag"]]},
@@ -132,6 +136,12 @@ def _symbolic_cases() -> list[Case]:
         _badly_scaled()
         | {f"birthwt-{link}": model(formula, BIRTHWT, "binomial", link=link) for link in links}
         | {"calendar-year-squared": years}
+        | {"gamma": model("lwt ~ smoke * age", BIRTHWT, "Gamma", link="inverse")}
+        | {
+            "inverse-gaussian": model(
+                "lwt ~ smoke * age", BIRTHWT, "inverse.gaussian", link="1/mu^2"
+            )
+        }
     )
 
 

@@ -78,6 +78,8 @@ def _robust_cases() -> list[Case]:
         | {
             "birthwt": model(f"low ~ {BIRTH}", BIRTHWT, "binomial", link="probit", type="HC3"),
             "aliased": model("low ~ smoke + I(-smoke) + age", BIRTHWT, "binomial", type="HC1"),
+            "constant-variance": earnings | {"type": "const"},
+            "gamma": model("bwt ~ smoke + lwt", BIRTHWT, "Gamma", type="HC3"),
             "full-leverage": model("y ~ g", lone, type="HC0"),
             "zero-weights": zeros,
             "zero-weights-like-r": zeros | {"type": "HC1", "like_r": True},

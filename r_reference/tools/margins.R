@@ -38,7 +38,7 @@ symbolic_margins <- function(formula, data, family, link, weights = NULL) {
   b <- paste0(".b", seq_along(columns))
   eta <- paste0("(", paste(b, "*", columns, collapse = " + "), ")")
   means <- c(identity = "%s", log = "exp(%s)", logit = "1 / (1 + exp(-%s))", probit = "pnorm(%s)",
-             cloglog = "1 - exp(-exp(%s))")
+             cloglog = "1 - exp(-exp(%s))", inverse = "1 / %s", "1/mu^2" = "1 / sqrt(%s)")
   fitted_mean <- str2lang(sprintf(means[[link]], eta))
   values <- c(data[rownames(data) %in% names(fitted(fit)), ], setNames(coef(fit), b))
   average <- function(expression) mean(eval(expression, values))
