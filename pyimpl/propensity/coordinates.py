@@ -49,13 +49,13 @@ def transform(
         if metric == "mahalanobis":
             x = x - (_total(x) / len(x)).astype(float)
             x /= np.sqrt(_total(x * x).astype(float) / (len(x) - 1))
-            return _whiten(x, _pooled_covariance(x[kept], groups, weights))
+            return whiten(x, _pooled_covariance(x[kept], groups, weights))
         ranks = np.zeros_like(x)
         ranks[kept] = pd.DataFrame(x[kept]).rank()
         # Every column gets the variance of untied ranks, so that ties do not inflate its weight.
         covariance = _covariance(ranks[kept], weights)
         factor = math.sqrt(len(groups) * (len(groups) + 1) / 12) / np.sqrt(np.diag(covariance))
-        return _whiten(ranks, covariance * np.outer(factor, factor))
+        return whiten(ranks, covariance * np.outer(factor, factor))
 
 
 def mean(x: Floats) -> Any:
@@ -118,7 +118,7 @@ def _pooled_variances(x: Floats, groups: Flags, weights: Floats | None) -> Float
     return share @ squares / np.where(binary, 1, 1 - share @ share)
 
 
-def _whiten(x: Floats, covariance: Floats) -> Floats:
+def whiten(x: Floats, covariance: Floats) -> Floats:
     """x R′, where R′R is the inverse covariance; a factor's levels make that singular."""
     from scipy.linalg.lapack import dpstrf
 

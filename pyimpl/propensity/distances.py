@@ -8,25 +8,25 @@ import numpy as np
 
 from pyimpl.design import frames
 from pyimpl.design.matrix import build_design
-from pyimpl.errors import LimitError
+from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.estimates import Floats
-from pyimpl.propensity.coordinates import transform
+from pyimpl.propensity.coordinates import transform, whiten
 from pyimpl.propensity.covariates import MOST_CELLS, distance_columns
 
 
 def mahalanobis_dist(
-    formula: str, data: Any, *, s_weights: Any = None, discarded: Any = None
+    formula: str, data: Any, *, s_weights: Any = None, var: Any = None, discarded: Any = None
 ) -> Floats:
     """√((x − y)′ S⁻¹ (x − y)); R's ``MatchIt::mahalanobis_dist``.
 
     With a treatment on the left of the formula, rows are treated units, columns are controls, and
     S is pooled within groups. Without one, every unit is compared with every other. Units flagged
-    in ``discarded`` do not count towards S.
+    in ``discarded`` do not count towards S. ``var`` gives S itself, or its diagonal.
 
     >>> mahalanobis_dist("~ x", {"x": [0, 2, 4]})[0].round(12).tolist()
     [0.0, 1.0, 2.0]
     """
-    return _distances("mahalanobis", formula, data, s_weights, discarded)
+    return _distances("mahalanobis", formula, data, s_weights, discarded, var)
 
 
 def robust_mahalanobis_dist(
@@ -41,14 +41,14 @@ def robust_mahalanobis_dist(
 
 
 def scaled_euclidean_dist(
-    formula: str, data: Any, *, s_weights: Any = None, discarded: Any = None
+    formula: str, data: Any, *, s_weights: Any = None, var: Any = None, discarded: Any = None
 ) -> Floats:
     """``mahalanobis_dist`` with only the diagonal of S.
 
     >>> scaled_euclidean_dist("~ x", {"x": [0, 2, 4]})[0].tolist()
     [0.0, 1.0, 2.0]
     """
-    return _distances("scaled_euclidean", formula, data, s_weights, discarded)
+    return _distances("scaled_euclidean", formula, data, s_weights, discarded, var)
 
 
 def euclidean_dist(formula: str, data: Any) -> Floats:
@@ -60,7 +60,9 @@ def euclidean_dist(formula: str, data: Any) -> Floats:
     return _distances("euclidean", formula, data, None, None)
 
 
-def _distances(metric: str, formula: str, data: Any, s_weights: Any, discarded: Any) -> Floats:
+def _distances(
+    metric: str, formula: str, data: Any, s_weights: Any, discarded: Any, var: Any = None
+) -> Floats:
     from scipy.spatial.distance import cdist
 
     design = build_design(formula, data, na_action="fail")
@@ -76,5 +78,29 @@ def _distances(metric: str, formula: str, data: Any, s_weights: Any, discarded: 
     dropped = ~everyone
     if discarded is not None:
         dropped = frames.binary(discarded, "discarded", design.data, both=False) == 1
-    points = transform(distance_columns(design), metric, treated, weights, dropped)
+    x = distance_columns(design)
+    if var is None:
+        points = transform(x, metric, treated, weights, dropped)
+    elif s_weights is None and discarded is None:
+        covariance = _given_covariance(var, x.shape[1])
+        spread = np.sqrt(covariance.diagonal())
+        points = x / spread
+        if metric == "mahalanobis":
+            points = whiten(points, covariance / np.outer(spread, spread))
+    else:
+        raise ArgumentError("s_weights and discarded serve to estimate var; give them or it")
     return cdist(points[rows], points[columns])
+
+
+def _given_covariance(var: Any, columns: int) -> Floats:
+    if np.shape(var) not in ((columns,), (columns, columns)):
+        raise ArgumentError(
+            f"var must hold {columns} variances, or be a square matrix of that size"
+        )
+    given = frames.numeric(np.ravel(var), "var").reshape(np.shape(var))
+    covariance = np.diag(given) if given.ndim == 1 else given
+    if (covariance.diagonal() > 0).all():
+        scaled = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+        if np.allclose(scaled, scaled.T) and np.linalg.eigvalsh(scaled)[0] > -1e-8:
+            return covariance
+    raise ArgumentError("var must be a covariance: symmetric, and with positive variances")

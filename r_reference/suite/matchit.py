@@ -195,6 +195,7 @@ _CEM: Inputs = {
 _LIKE_R = {"summary": {"like_r": True}}
 _BY_SUBCLASS = {"summary": {"subclass": True}, "added_weights": "educ"}
 _SIZES = [1000, 200_000]
+_SPREAD = {"x": [0, 1, 3, 7], "z": [2, 9, 4, 1]}
 
 PAIRS = [
     _pair(
@@ -398,6 +399,10 @@ PAIRS = [
                 },
             ),
             small("two-factors", _GRID, f"treat {_TWO_FACTORS}", {"metric": "mahalanobis"}),
+            *(
+                small(f"given-{metric}", _SPREAD, "~ x + z", {"metric": metric}, var=np.array(var))
+                for metric, var in (("mahalanobis", [[2, 1], [1, 9]]), ("scaled_euclidean", [2, 9]))
+            ),
             *(
                 small(f"grid-{metric}", _GRID, "~ x + z", {"metric": metric})
                 for metric in ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
