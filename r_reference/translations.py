@@ -66,6 +66,10 @@ class Translation:
             Raises ``UntranslatedError`` for what it cannot express.
         r_outputs: ``function(value, arguments)``, giving a named list of vectors and frames.
         outputs: The same outputs from the Python call's result.
+        r_inputs: ``function(arguments, value)`` from the files of ``r_outputs``, which restates the
+            arguments as plain lists and vectors. An error in it means "not ported".
+        optional: Outputs that R has only for some calls, and that are compared when it has them.
+        pages: The help topics, as ``package/topic``, where they are not just the function's own.
         columns: Arguments that R evaluates within ``data``. A column arrives as its name.
         quoted: Arguments that R does not evaluate. They arrive as their source text.
         formula: Whether variables that the formula finds outside ``data`` join it.
@@ -75,12 +79,15 @@ class Translation:
     """
 
     r: str
-    python: Callable[[dict[str, Any]], Invoke]
+    python: Callable[[dict[str, Any]], Invoke | list[Invoke]]
     r_outputs: RFunction
     outputs: Callable[[Any], Values]
     tolerances: Mapping[str, Tolerance]
     _: KW_ONLY
     context: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    r_inputs: str | None = None
+    pages: Sequence[str] = ()
     columns: Sequence[str] = ()
     quoted: Sequence[str] = ()
     formula: bool = False
@@ -91,6 +98,10 @@ class Translation:
     @property
     def key(self) -> str:
         return f"{self.r}.{self.on}" if self.on else self.r
+
+    @property
+    def topics(self) -> Sequence[str]:
+        return self.pages or [self.key.replace("::", "/")]
 
 
 def python_name(r_name: str) -> str:

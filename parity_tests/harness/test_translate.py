@@ -7,9 +7,11 @@ from dataclasses import replace
 import pytest
 
 from r_reference.scripts.translate import translate
-from r_reference.suite.translate_models import TRANSLATIONS
+from r_reference.suite import SUITE
 
 pytestmark = pytest.mark.live
+
+TRANSLATIONS = SUITE.translations
 
 ANALYSIS = """
 set.seed(3)
@@ -79,6 +81,12 @@ def test_intercepting_leaves_the_scripts_own_numbers_alone(r, tmp_path):
             [("not run", "not ported"), ("not run", "needs lm_1")],
         ),
         ("try(lm(dist ~ nothing, cars))", [("not run", "R refuses it")]),
+        ("lm(dist ~ speed, cars, subset = 1:9)", [("not run", "row numbers")]),
+        (
+            "SL.bart <- SuperLearner::SL.mean; All <- SuperLearner::All\n"
+            "SuperLearner::SuperLearner(cars$dist, cars[1], SL.library = 'SL.bart')",
+            [("not run", "not followed seed for seed")],
+        ),
         ("runif(0)", [("not run", "no value to compare")]),
         ("1 + 1", [("differs", "calls no ported function")]),
         ("runif(1)\nstop('no')", [("agrees", ""), ("differs", "stopped early: line 2: no")]),
@@ -101,7 +109,47 @@ def test_a_wrong_port_differs(r):
     assert [verdict for verdict, _ in verdicts(r, "runif(3)", wrong)] == ["differs"]
 
 
-def test_a_help_pages_examples_come_from_the_installed_package(rparity):
-    finished = rparity("translate-help", "stats/Uniform")
+def test_the_help_pages_examples_come_from_the_installed_packages(rparity):
+    pages = ["stats/Uniform", "stats/glm", "stats/predict.glm", "survival/predict.coxph"]
+    pages += ["MatchIt/match_data", "mice/complete.mids", "bnlearn/ci.test"]
+    finished = rparity("translate-help", *pages)
     assert finished.status == 0, finished.text
-    assert "stats/Uniform, line" in finished.text
+    for page in pages:
+        assert f"{page}, line" in finished.text
+
+
+# What no help page's examples reach.
+OTHER_CALLS = """
+library(survival); library(SuperLearner); library(bnlearn)
+set.seed(2)
+X <- as.matrix(mtcars[c("wt", "hp")])
+fit <- lm(mpg ~ X + factor(cyl), mtcars, subset = gear > 3)
+left <- resid(glm(Ozone ~ Wind, Gamma("log"), airquality, na.action = na.exclude), "pearson")
+hazard <- basehaz(coxph(Surv(time, status) ~ age, lung))
+chances <- predict(nnet::multinom(factor(gear) ~ wt, mtcars, trace = FALSE), type = "probs")
+learners <- list("SL.mean", c("SL.glm", "screen.corP"))
+ensemble <- SuperLearner(mtcars$mpg, mtcars[2:6], SL.library = learners, cvControl = list(V = 3))
+guesses <- predict(ensemble, mtcars[1:3, 2:6])
+strength <- boot.strength(marks, R = 5, algorithm = "pc.stable", algorithm.args = list(max.sx = 1))
+network <- averaged.network(strength)
+m <- MatchIt::matchit(am ~ wt, mtcars, m.order = "random", caliper = c(wt = 1))
+effect <- lm(mpg ~ am, MatchIt::match.data(m), weights = weights)
+"""
+
+
+def test_results_pass_from_call_to_call(r):
+    assert verdicts(r, OTHER_CALLS) == [("agrees", "")] * 14
+
+
+def test_an_optional_output_is_compared_where_r_has_it(r):
+    without = [
+        replace(each, outputs=lambda found: {"rho": found.estimate, "optimised": found.estimate})
+        for each in TRANSLATIONS
+        if each.r == "polycor::polychor"
+    ]
+    code = (
+        "t <- matrix(c(9, 3, 4, 8), 2); polycor::polychor(t); polycor::polychor(t, std.err = TRUE)"
+    )
+    found = verdicts(r, code, without)
+    assert [verdict for verdict, _ in found] == ["agrees", "differs"]
+    assert "std_error: the port lacks it" in found[1][1]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from r_reference.cli.common import JsonFile, Suites, chosen_pairs, finish, with_progress
+from r_reference.cli.common import JsonFile, Suites, chosen_pairs, finish, one_pair, with_progress
 from r_reference.errors import UsageError
 
 commands = typer.Typer()
@@ -100,9 +100,10 @@ def translate_help(
 
     known, session = load_translations(suites or ()), shared_session()
     wanted = [
-        each
+        topic
         for each in known
-        if any(selects(p.partition("/")[0], each.r.partition("::")[0]) for p in pages or ["*"])
+        for topic in each.topics
+        if any(selects(p.partition("/")[0], topic.partition("/")[0]) for p in pages or ["*"])
     ]
     found = help_pages(wanted, session)
     names = [name for name in found if any(selects(pattern, name) for pattern in pages or ["*"])]
@@ -136,9 +137,7 @@ def explain(
     from r_reference.report.terminal import show_explanation
     from r_reference.results import Verdict
 
-    (suite, found), *more = chosen_pairs(suites, [pair])
-    if more:
-        raise UsageError(f"{pair!r} selects several pairs; name one, such as {found.name}")
+    suite, found = one_pair(chosen_pairs(suites, [pair]), pair)
     chosen = recordings.load(Path(case)).cases[0][0] if case and case.endswith(".json") else case
     explanation = explain_pair(suite, found, shared_session(), case=chosen, repeats=repeats)
     if explanation is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from r_reference.bridge import RSession
@@ -21,16 +21,17 @@ _EXAMPLES = """function(package, topic) {
 }"""
 
 
-def help_pages(translations: Sequence[Translation], session: RSession) -> dict[str, str | None]:
+def help_pages(topics: Iterable[str], session: RSession) -> dict[str, str | None]:
     """Each page's examples by ``package/page``; None where the package is not installed."""
     pages: dict[str, str | None] = {}
-    for translation in translations:
-        package, _, topic = translation.key.partition("::")
+    for package, _, topic in (each.partition("/") for each in dict.fromkeys(topics)):
         found = session.value(_EXAMPLES, package=package, topic=topic)
         if found is None and package not in session.versions([package]):
             pages[f"{package}/{topic}"] = None
         elif found is not None and found["code"].strip():
-            pages[f"{package}/{found['page']}"] = f"library({package}); {found['code']}"
+            pages[f"{package}/{found['page']}"] = (
+                f"library({package}); set.seed(1); {found['code']}"
+            )
     return pages
 
 

@@ -15,11 +15,11 @@ is_plain_column <- function(x) is_column(x) && NCOL(x) == 1
 
 # list(result = an earlier call), list(data =), list(parts =) or list(code = what cannot cross).
 describe_argument <- function(value, expression, log) {
-  if (is.null(value) || is_column(value) || is_table(value)) return(list(data = value))
-  if (is.data.frame(value)) return(list(data = as.data.frame(value)[vapply(value, is_plain_column, NA)]))
-  for (id in rev(names(log$results))) {
+  for (id in if (is.object(value)) rev(names(log$results))) {
     if (identical(value, log$results[[id]])) return(list(result = as.integer(id)))
   }
+  if (is.null(value) || is_column(value) || is_table(value)) return(list(data = value))
+  if (is.data.frame(value)) return(list(data = as.data.frame(value)[vapply(value, is_plain_column, NA)]))
   if (inherits(value, "formula")) return(list(data = as_text(formula(value))))
   if (inherits(value, "family")) {
     variance <- if (is.null(value$varfun)) "" else sprintf(", variance = '%s'", value$varfun)
@@ -38,8 +38,16 @@ gather_variables <- function(values, log) {
   model <- values[[at]]
   data <- values[["data"]]
   if (!is.null(data)) data <- tryCatch(as.data.frame(data), error = function(e) NULL)
-  outside <- setdiff(all.vars(model), c(names(data), "."))
-  found <- Filter(is_plain_column, mget(outside, environment(model), inherits = TRUE, ifnotfound = list(NULL)))
+  reach <- function(names) mget(names, environment(model), inherits = TRUE, ifnotfound = list(NULL))
+  outside <- reach(setdiff(all.vars(model), c(names(data), ".")))
+  found <- Filter(is_plain_column, outside)
+  matrices <- Filter(function(x) is.matrix(x) && is.numeric(x) && ncol(x) > 1, c(outside, as.list(data)))
+  for (name in intersect(names(matrices), all.vars(model))) {
+    parts <- matrix_columns(name, matrices[[name]])
+    if (any(names(parts) %in% c(names(data), names(outside)))) next
+    model <- with_columns(model, name, lapply(names(parts), as.name))
+    found <- c(found, parts)
+  }
   rows <- if (is.null(data)) max(0, lengths(found)) else nrow(data)
   constants <- found[lengths(found) != rows]
   columns <- found[lengths(found) == rows]
@@ -55,6 +63,23 @@ gather_variables <- function(values, log) {
   for (name in names(columns)) data[[name]] <- without_names(columns[[name]])
   if (!is.null(data)) values$data <- data
   values
+}
+
+matrix_columns <- function(name, x) {
+  labels <- if (is.null(colnames(x))) seq_len(ncol(x)) else colnames(x)
+  setNames(lapply(seq_along(labels), function(j) x[, j]), paste0(name, labels))
+}
+
+# A matrix becomes cbind(...) as the response, and the sum of its columns as a term.
+with_columns <- function(model, name, columns) {
+  in_terms <- function(part) {
+    if (identical(part, as.name(name))) return(call("(", Reduce(function(a, b) call("+", a, b), columns)))
+    is_operator <- is.call(part) && as_text(part[[1]]) %in% c("+", "-", "*", ":", "(")
+    if (is_operator) as.call(c(part[[1]], lapply(part[-1], in_terms))) else part
+  }
+  if (length(model) == 3 && identical(model[[2]], as.name(name))) model[[2]] <- as.call(c(quote(cbind), columns))
+  model[[length(model)]] <- in_terms(model[[length(model)]])
+  model
 }
 
 # With a constant written into the formula, the term I(x^k) is named I(x^2).
@@ -95,6 +120,8 @@ evaluate_arguments <- function(call, frame, target) {
 }
 
 method_for <- function(real, name, object) {
+  # An alias such as resid dispatches under another name.
+  name <- c(names(utils::isS3stdGeneric(real)), name)[1]
   for (class in c(class(object), "default")) {
     method <- utils::getS3method(name, class, optional = TRUE, envir = environment(real))
     if (!is.null(method)) return(method)
@@ -122,7 +149,8 @@ intercept <- function(targets, real, call, frame, log) {
     call <- match.call(real, call, envir = frame)
     object <- eval(call[[2]], frame)
     if (is.call(call[[2]]) && !is.language(object)) call[2] <- list(object)
-    target <- Find(function(each) is.null(each$on) || inherits(object, each$on), targets)
+    classes <- vapply(targets, function(each) c(each$on, "default")[1], "")
+    target <- targets[stats::na.omit(match(c(class(object), "default"), classes))[1]][[1]]
     is_ours <- is.object(object) && !is.null(describe_argument(object, NULL, log)$result)
     if (is.null(target) || !(is.null(target$on) || is_ours)) return(eval(call, frame))
     signature <- method_for(real, target$name, object)
@@ -141,8 +169,14 @@ intercept <- function(targets, real, call, frame, log) {
     error = function(e) keep(c(entry, problem = paste("R refuses it:", conditionMessage(e)[1])))
   )
   keep(c(entry, describe_call(value, given$values, written, target, log)))
-  if (is.object(value) && !is.data.frame(value)) log$results[[as.character(length(log$entries))]] <- value
+  if (is.object(value) && !is_column(value) && class(value)[1] != "data.frame") {
+    log$results[[as.character(length(log$entries))]] <- value
+  }
   value
+}
+
+is_output <- function(x) {
+  is.null(x) || is_column(x) || is_table(x) || (is.list(x) && !is.object(x) && all(vapply(x, is_output, NA)))
 }
 
 describe_call <- function(value, arguments, written, target, log) {
@@ -152,19 +186,20 @@ describe_call <- function(value, arguments, written, target, log) {
     if (!is.null(seed)) assign(".Random.seed", seed, globalenv())
   })
   log$busy <- TRUE
+  failure <- "not ported:"
   tryCatch(
     suppressWarnings({
-      gathered <- if (target$formula) gather_variables(arguments, log) else arguments
+      gathered <- if (is.null(target$r_inputs)) arguments else target$r_inputs(arguments, value)
+      failure <- "its result cannot be read:"
+      if (target$formula) gathered <- gather_variables(gathered, log)
       expressions <- as.list(written)[names(gathered)]
       described <- Map(describe_argument, gathered, expressions, list(log))
       symbols <- lapply(Filter(is.name, expressions), as.character)
       outputs <- lapply(target$outputs(value, arguments), rename_terms, log$renamed)
-      if (!all(vapply(outputs, function(x) is.null(x) || is_column(x) || is_table(x), NA))) {
-        stop("an output is no vector, matrix or data frame")
-      }
+      if (!is_output(outputs)) stop("an output is no vector, matrix, data frame or list of those")
       list(arguments = described, symbols = symbols, outputs = outputs)
     }),
-    error = function(e) list(problem = paste("its result cannot be read:", conditionMessage(e)[1]))
+    error = function(e) list(problem = paste(failure, conditionMessage(e)[1]))
   )
 }
 
@@ -182,7 +217,10 @@ attach_masks <- function(targets, log) {
         isNamespaceLoaded(each$package) && identical(real, getExportedValue(each$package, name))
       }, by_name[[name]])
       call <- sys.call()
-      if (length(ours)) return(intercept(ours, real, call, parent.frame(), log))
+      # A package can reach a mask by looking a name up in the script's workspace.
+      caller <- topenv(parent.frame())
+      is_inner <- isNamespace(caller) && !isBaseNamespace(caller)
+      if (length(ours) && !is_inner) return(intercept(ours, real, call, parent.frame(), log))
       call[[1]] <- real
       eval(call, parent.frame())
     }
@@ -216,7 +254,10 @@ intercepted_calls <- function(code, directory, targets, keep_going) {
     scope
   })
   targets <- lapply(targets, function(each) {
-    each$outputs <- eval(parse(text = each$outputs), defined[[match(each$files, sources)]])
+    for (part in c("outputs", "r_inputs")) {
+      if (is.null(each[[part]])) next
+      each[[part]] <- eval(parse(text = each[[part]]), defined[[match(each$files, sources)]])
+    }
     each
   })
   attach_masks(targets, log)

@@ -95,7 +95,7 @@ def translate(
 
 def _target(index: int, translation: Translation) -> Values:
     package, _, name = translation.r.partition("::")
-    fields = {key: getattr(translation, key) for key in ("formula", "random", "on")}
+    fields = {key: getattr(translation, key) for key in ("formula", "random", "on", "r_inputs")}
     return fields | {
         "index": index,
         "package": package,
@@ -130,10 +130,12 @@ def compare_result(
                 case, "error", Verdict.DIFFERS, mismatch=f"only the port fails: {port.error}"
             )
         ]
-    compared = {name: value for name, value in reference.items() if name not in translation.context}
-    return compare_values(
-        port.values, compared, translation.tolerances, case=case, context=reference
+    ignored = [*translation.context, *(n for n in translation.optional if reference.get(n) is None)]
+    ours, theirs = (
+        {name: value for name, value in side.items() if value is not None and name not in ignored}
+        for side in (port.values, reference)
     )
+    return compare_values(ours, theirs, translation.tolerances, case=case, context=reference)
 
 
 class _Repeater:
