@@ -104,7 +104,8 @@ def _replicate(n: int, missing: float, mechanism: str, data_seed: int) -> Values
     from pyimpl.studies.tmle_study import COVARIATES, Scenario
 
     data = Scenario(n, missing, mechanism).draw(RStream(data_seed))
-    return {"data": data[[*COVARIATES, "Z", "Y"]].round(3), "seed": data_seed}
+    # Unrounded, as in the study: on a grid, rounding error would choose between equal matches.
+    return {"data": data[[*COVARIATES, "Z", "Y"]], "seed": data_seed}
 
 
 def _odds_ratios(data: pd.DataFrame, seed: int) -> dict[str, Any]:
