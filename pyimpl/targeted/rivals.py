@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from pyimpl.design.syntax import quoted
 from pyimpl.errors import FitError
@@ -101,9 +100,8 @@ class Rivals:
         return self._conditional(formula, self.complete.assign(**{name: scores}))
 
     def _matching(self) -> Estimates:
-        logits = special.logit(self._weighted.distance)
         matched = matchit(
-            self._score_model, self.complete, distance=logits, caliper=self.plan.caliper
+            self._score_model, self.complete, link="linear.logit", caliper=self.plan.caliper
         )
         if not self.plan.as_published:
             return self._marginal(matched)
