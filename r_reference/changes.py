@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -27,7 +28,7 @@ def version_changes(old: Run, new: Run) -> dict[str, tuple[str, str]]:
 
 
 def changes(old: Run, new: Run) -> list[Change]:
-    before, after = ({check.name: check for check in run.checks} for run in (old, new))
+    before, after = _by_name(old), _by_name(new)
     found: list[Change] = []
     for name in before | after:
         if name in before and name in after:
@@ -37,6 +38,16 @@ def changes(old: Run, new: Run) -> list[Change]:
         else:
             found.append(Change(name, "", "", "added", "", after[name].verdict))
     return found
+
+
+def _by_name(run: Run) -> dict[str, Check]:
+    """Two suites, or two joined runs, may use one name; neither check may hide the other."""
+    seen: Counter[str] = Counter()
+    checks = {}
+    for check in run.checks:
+        seen[check.name] += 1
+        checks[check.name + (f" ({seen[check.name]})" if seen[check.name] > 1 else "")] = check
+    return checks
 
 
 def _within(old: Check, new: Check) -> Iterator[Change]:

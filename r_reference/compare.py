@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -24,8 +24,13 @@ from r_reference.tolerances import Close, Exact, Magnitude, MonteCarlo, Printed,
 _ABSENT = object()
 
 
-def matches(name: str, pattern: str) -> bool:
-    """Whether a pattern covers an output, or the list or frame that holds it."""
+def matches(name: str, pattern: str, outputs: Collection[str] = ()) -> bool:
+    """Whether a pattern covers an output, or the list or frame that holds it.
+
+    R's names have dots too: where ``p`` is itself among the ``outputs``, it holds no ``p.value``.
+    """
+    if pattern in outputs:
+        return name == pattern
     return (
         f"{name}.".startswith(f"{pattern}.")
         or fnmatchcase(name, pattern)
@@ -40,8 +45,9 @@ def compare_outcomes(
     side = "r" if port_is_r else "python"
     if port.error is not None or reference.error is not None:
         return [_refusals(pair.conditions, case, port.error, reference.error, side)]
+    unpaired = {name for name in pair.context if port_is_r or name not in port.values}
     ours, theirs = (
-        {name: value for name, value in outcome.values.items() if name not in pair.context}
+        {name: value for name, value in outcome.values.items() if name not in unpaired}
         for outcome in (port, reference)
     )
     comparisons = compare_values(
@@ -64,8 +70,10 @@ def compare_values(
 ) -> list[Comparison]:
     """Compare named outputs. One that a side lacks, or that has no tolerance, differs."""
     comparisons = []
-    for name, ours, theirs in _leaves("", port, reference, tolerances):
-        tolerance = next((t for pattern, t in tolerances.items() if matches(name, pattern)), None)
+    leaves = list(_leaves("", port, reference, tolerances))
+    outputs = {name for name, _, _ in leaves}
+    for name, ours, theirs in leaves:
+        tolerance = _tolerance(name, tolerances, outputs)
         try:
             if ours is _ABSENT or theirs is _ABSENT:
                 raise MismatchError(f"the {'port' if ours is _ABSENT else 'reference'} lacks it")
@@ -76,6 +84,17 @@ def compare_values(
             comparison = Comparison("", "", Verdict.DIFFERS, mismatch=str(error))
         comparisons.append(replace(comparison, case=case, output=name))
     return comparisons or [Comparison(case, "outputs", Verdict.DIFFERS, mismatch="there are none")]
+
+
+def _tolerance(
+    name: str, tolerances: Mapping[str, Tolerance], outputs: Collection[str]
+) -> Tolerance | None:
+    """That of the first pattern to match, unless a later one names a part of what it covers."""
+    chosen = None
+    for pattern in tolerances:
+        if matches(name, pattern, outputs) and (chosen is None or matches(pattern, chosen)):
+            chosen = pattern
+    return None if chosen is None else tolerances[chosen]
 
 
 def _leaves(

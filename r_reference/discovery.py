@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from types import GeneratorType
 from typing import Any
 
 from r_reference.errors import UsageError
@@ -16,6 +17,8 @@ from r_reference.project import settings
 from r_reference.suites import Suite
 from r_reference.tables import Table
 from r_reference.translations import Translation
+
+_MAX_DEPTH = 5
 
 
 def load_suites(references: Sequence[str] = ()) -> list[Suite]:
@@ -47,7 +50,10 @@ def _load(reference: str, root: Path) -> list[Suite]:
         if reference.endswith(".py"):
             path = root / reference
             sys.path.append(str(path.parent))
-            return suites_in(runpy.run_path(str(path)), path)
+            suites = suites_in(runpy.run_path(str(path)), path)
+            if not any(suite.items or suite.translations for suite in suites):
+                raise UsageError("no variable whose name begins with `test` holds a pair or table")
+            return suites
         suite = getattr(importlib.import_module(module), name or "SUITE")
     except Exception as error:  # The user's module may fail in any way.
         cause = f"{type(error).__name__}: {error}"
@@ -57,10 +63,16 @@ def _load(reference: str, root: Path) -> list[Suite]:
     return [suite]
 
 
-def declared_in(value: Any) -> list[Suite | Pair | Table]:
-    """What a test file's variable declares: a pair, a table, a suite, or a list of them."""
-    items = value if isinstance(value, list | tuple) else [value]
-    return [item for item in items if isinstance(item, Suite | Pair | Table)]
+def declared_in(value: Any, depth: int = 0) -> list[Suite | Pair | Table]:
+    """What a test file's variable declares: a pair, a table, a suite, or collections of them."""
+    if isinstance(value, Suite | Pair | Table):
+        return [value]
+    if isinstance(value, GeneratorType):
+        raise UsageError("a test variable holds a generator, which hides its pairs; make it a list")
+    parts = value.values() if isinstance(value, dict) else value
+    if depth == _MAX_DEPTH or not isinstance(value, dict | list | tuple):
+        return []
+    return [item for part in parts for item in declared_in(part, depth + 1)]
 
 
 def suites_in(variables: Mapping[str, Any], path: Path) -> list[Suite]:
@@ -79,4 +91,6 @@ def suites_in(variables: Mapping[str, Any], path: Path) -> list[Suite]:
         pairs=[item for item in found if isinstance(item, Pair)],
         tables=[item for item in found if isinstance(item, Table)],
     )
+    if any(isinstance(item, Suite) and not (item.items or item.translations) for item in found):
+        raise UsageError(f"a suite in {path.name} has no pairs and no tables")
     return [loose, *(item for item in found if isinstance(item, Suite))]

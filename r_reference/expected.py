@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,8 @@ from r_reference.published import read_published, row_labels
 from r_reference.tables import Computed, Place, Table, TableRun
 from r_reference.tolerances import Close, Exact, Printed
 
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
 
 def expected_csv(
     name: str, python: Callable[[], Any], path: str | Path, tolerance: Exact | Close | Printed
@@ -22,21 +27,47 @@ def expected_csv(
 
     Rows align by name where the file has row names or a first column of distinct names, and
     otherwise by position; columns align by name. Under ``Printed()``, each cell must round to
-    the digits in the file.
+    the digits in the file, with the trailing zeros that R leaves out restored.
     """
 
     def compute(_: TableRun) -> dict[Place, Computed]:
+        published = read_published(Path(path))
         result = values.native(python())
         if not isinstance(result, pd.DataFrame):
-            columns = {column for _, column in read_published(Path(path))}
+            columns = {column for _, column in published}
             if len(columns) > 1:
                 raise UsageError(f"{path} has several columns, so {name} must return a frame")
             result = pd.Series(result).to_frame(*columns)
-        return {place: Computed(value, tolerance) for place, value in _cells(result).items()}
+        by_cell = {}
+        if isinstance(tolerance, Printed) and tolerance.decimals is None:
+            by_cell = {at: replace(tolerance, decimals=n) for at, n in _decimals(published).items()}
+        return {at: Computed(v, by_cell.get(at, tolerance)) for at, v in _cells(result).items()}
 
     return Table(
         name, title=f"expected values in {Path(path).name}", published=Path(path), compute=compute
     )
+
+
+def _decimals(published: Mapping[Place, str]) -> dict[Place, int]:
+    """Each number's decimals before R dropped its zeros: beside 4.25, a 2 stands for 2.00.
+
+    A column was rounded either to its most decimals or to its most significant digits, and the
+    coarser of the two counts. A column of whole numbers takes them from the whole file.
+    """
+    numbers = {at: Decimal(text) for at, text in published.items() if _NUMBER.fullmatch(text)}
+    shapes = {at: (-int(n.as_tuple().exponent), n.as_tuple().digits) for at, n in numbers.items()}
+    if not shapes or any(decimals > 0 and not digits[-1] for decimals, digits in shapes.values()):
+        return {}  # A file that has a trailing zero has lost none.
+    most: dict[str | None, tuple[int, int]] = {}
+    for (_, column), (decimals, digits) in shapes.items():
+        for group in column, None:
+            before = most.get(group, (decimals, 0))
+            most[group] = max(before[0], decimals), max(before[1], len(digits))
+    restored = {}
+    for at, number in numbers.items():
+        decimals, significant = most[at[1] if most[at[1]][0] > 0 else None]
+        restored[at] = min(decimals, significant - 1 - number.adjusted())
+    return restored
 
 
 def _cells(frame: pd.DataFrame) -> dict[Place, float | str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +17,20 @@ MAX_BYTES = 256 * 2**20
 
 def write_atomically(path: Path, text: str) -> None:
     """Replace a file whole, so that a kill or a full disk leaves the old one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    if path.exists() and not path.is_file():  # A pipe or a device must stay one.
+        path.write_text(text, encoding="utf-8", newline="")
+        return
+    target = Path(os.path.realpath(path))  # So must a link.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("x", encoding="utf-8", newline="") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, Phase
 
 from r_reference import codec, recordings
 from r_reference.bridge import RSession
-from r_reference.errors import RError, TransferError, WorkerError
+from r_reference.errors import RError, TransferError, UsageError, WorkerError
 from r_reference.pairs import Case, Outcome, Pair, Values
 from r_reference.recordings import Recording
 from r_reference.results import Check, Comparison, Verdict
@@ -46,6 +46,11 @@ def for_examples(pair: Pair, test: Callable[[Values], None], count: int, seed: i
     )
     @hypothesis.given(pair.strategy)
     def each(inputs: Any) -> None:
+        if not isinstance(inputs, Mapping):
+            raise UsageError(
+                f"the strategy of {pair.name} must give dictionaries of named inputs, "
+                "as st.fixed_dictionaries({'x': ...}) does"
+            )
         test(recordings.as_replayed(inputs))
 
     each()

@@ -23,11 +23,15 @@ class MismatchError(Exception):
 
 @dataclass(frozen=True)
 class Grid:
-    """``cells`` are doubles, or else text with None for missing."""
+    """``cells`` are doubles, or else text with None for missing.
+
+    ``keys`` spell an index of numbers or booleans as R would, in case its twin has them as names.
+    """
 
     cells: NDArray[Any]
     labels: tuple[list[str] | None, ...]
     levels: list[str] | None = None
+    keys: tuple[list[str] | None, ...] = ()
 
     @property
     def is_text(self) -> bool:
@@ -56,7 +60,8 @@ def as_grid(value: Any) -> Grid:
     if isinstance(value, pd.DataFrame):
         labels = tuple(map(_labels, value.axes))
         columns = [_cells(values.storage(column)) for _, column in value.items()]
-        return Grid(np.column_stack(columns) if columns else np.empty(value.shape), labels)
+        cells = np.column_stack(columns) if columns else np.empty(value.shape)
+        return Grid(cells, labels, keys=tuple(map(_keys, value.axes)))
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
         value = pd.Series(value)
     if isinstance(value, pd.Series):
@@ -64,7 +69,9 @@ def as_grid(value: Any) -> Grid:
         if is_factor:
             value = value.cat.rename_categories(values.level_label)
         levels = list(value.cat.categories) if is_factor else None
-        return Grid(_cells(values.storage(value)), (_labels(value.index),), levels)
+        return Grid(
+            _cells(values.storage(value)), (_labels(value.index),), levels, (_keys(value.index),)
+        )
     if isinstance(value, np.ma.MaskedArray):
         value = np.where(np.ma.getmaskarray(value), np.array(None), value.data)
     is_array = hasattr(value, "__array__")
@@ -78,6 +85,13 @@ def _labels(index: pd.Index) -> list[str] | None:
     # Names with a gap, or held as categories, are still names.
     has_text = index.dtype.kind == "O" and any(isinstance(label, str) for label in index)
     return [str(label) for label in index] if has_text else None
+
+
+def _keys(index: pd.Index) -> list[str] | None:
+    is_position = isinstance(index, pd.RangeIndex) and index.step > 0
+    if is_position or _labels(index) is not None:
+        return None
+    return [values.level_label(key) for key in index]
 
 
 def _cells(column: Any) -> NDArray[Any]:
@@ -104,6 +118,7 @@ def aligned(port: Grid, reference: Grid) -> Grid:
     """The port's output in the reference's layout: by name where both have names."""
     if port.cells.size == reference.cells.size == 0 and not any(port.labels + reference.labels):
         return replace(reference, cells=port.cells.reshape(reference.cells.shape))
+    port = _with_keys_as_names(port, reference)
     if port.cells.ndim != reference.cells.ndim:
         port = _reshaped(port, reference)
     cells = port.cells
@@ -115,6 +130,16 @@ def aligned(port: Grid, reference: Grid) -> Grid:
     if None not in (port.levels, reference.levels) and port.levels != reference.levels:
         raise MismatchError(f"the port's levels are {port.levels}, not {reference.levels}")
     return Grid(cells, reference.labels)
+
+
+def _with_keys_as_names(port: Grid, reference: Grid) -> Grid:
+    """Groups 8, 4, 6 are names where R has just those names, as from ``table`` or ``tapply``."""
+    named = [sorted(names) for names in reference.labels if names] if any(port.keys) else []
+    labels = list(port.labels)
+    for axis, keys in enumerate(port.keys):
+        if keys and sorted(keys) in named:
+            labels[axis] = keys
+    return replace(port, labels=tuple(labels))
 
 
 def _shapes(port: Grid, reference: Grid) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -37,9 +37,14 @@ class Discrepancy:
     cases: Sequence[str] = ()
     when: str = ""
 
-    def concerns(self, comparison: Comparison, *, in_table: bool) -> bool:
-        name = cell_name(comparison) if in_table else comparison.output
-        return any(matches(name, pattern) for pattern in self.outputs)
+    def concerns(
+        self, comparison: Comparison, *, in_table: bool, beside: Collection[str] = ()
+    ) -> bool:
+        """``beside`` names the case's other outputs."""
+        if in_table:
+            name = cell_name(comparison)
+            return any(name == pattern or fnmatchcase(name, pattern) for pattern in self.outputs)
+        return any(matches(comparison.output, pattern, beside) for pattern in self.outputs)
 
     def lists(self, case: str) -> bool:
         return case == self.witness or any(fnmatchcase(case, pattern) for pattern in self.cases)
@@ -103,6 +108,7 @@ def explain(
     *,
     holds: Callable[[str], bool] = lambda _: False,
     in_table: bool = False,
+    beside: Collection[str] = (),
 ) -> Comparison:
     """Mark a difference as known if entries cover all of it. ``holds`` tests a situation."""
     if comparison.verdict is not Verdict.DIFFERS:
@@ -110,7 +116,7 @@ def explain(
     covering = [
         entry
         for entry in entries
-        if entry.concerns(comparison, in_table=in_table)
+        if entry.concerns(comparison, in_table=in_table, beside=beside)
         and (in_table or entry.lists(comparison.case) or (entry.when and holds(entry.when)))
     ]
     sized = [entry for entry in covering if comparison.absolute and entry.bounds(comparison)]

@@ -133,7 +133,7 @@ class Pair:
     Attributes:
         r: An ``RFunction``, or as text any snippet of R.
         tolerances: One for all outputs, or one by output name or shell-style pattern, where the
-            first that matches counts.
+            first that matches counts, unless a later one is narrower.
         cases: A list of ``Case``, a dictionary from ids to inputs, or a function that builds
             either. The inputs must be the same on every run and platform.
         strategy: A hypothesis strategy of input dictionaries.
@@ -171,6 +171,12 @@ class Pair:
             raise UsageError(f"pair {self.name} needs the Python function, not {self.python!r}")
         if isinstance(self.packages, str):
             raise UsageError(f"pair {self.name} needs a list of packages: [{self.packages!r}]")
+        if isinstance(self.context, str):
+            raise UsageError(f"pair {self.name} needs a list for context: [{self.context!r}]")
+        if not isinstance(self.r, RFunction | str):
+            raise UsageError(
+                f"pair {self.name} needs R code; for a file, RFunction(name, files=[])"
+            )
         if not all(isinstance(each, Tolerance) for each in self.tolerance_by_output.values()):
             raise UsageError(f"pair {self.name} needs tolerances such as Close(1e-10, reason=...)")
 
@@ -185,6 +191,8 @@ class Pair:
     def named_cases(self) -> list[Case]:
         given = self.cases() if callable(self.cases) else self.cases
         cases = [Case(*item) for item in given.items()] if isinstance(given, Mapping) else [*given]
+        if not all(isinstance(case, Case) for case in cases):
+            raise UsageError(f"pair {self.name} needs cases with ids: {{'first': {{'x': ...}}}}")
         ids = [case.id for case in cases]
         if repeated := [case_id for case_id in ids if ids.count(case_id) > 1]:
             raise UsageError(f"pair {self.name} has two cases named {repeated[0]!r}")

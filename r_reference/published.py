@@ -48,7 +48,7 @@ def _split(text: str) -> tuple[str, list[list[str]]]:
         for separator in "\t;,"
     }
     # A comma may be a decimal mark, so it separates only where nothing else splits the last line.
-    separator = next((s for s, lines in readings.items() if lines and len(lines[-1]) > 1), ",")
+    separator = next((s for s, lines in readings.items() if lines and _is_split(lines[-1])), ",")
     lines = readings[separator]
     while lines and _is_title(lines[0], lines[1:]):
         del lines[0]
@@ -64,6 +64,11 @@ def _split(text: str) -> tuple[str, list[list[str]]]:
             )
     filled = [at for at in range(len(lines[0])) if any(line[at] for line in lines)]
     return separator, [[line[at] for at in filled] for line in lines]
+
+
+def _is_split(line: Sequence[str]) -> bool:
+    """A semicolon inside quoted text is no separator: splitting there strands a quote each side."""
+    return len(line) > 1 and sum(cell.count('"') % 2 for cell in line) < 2
 
 
 def _is_title(line: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from r_reference.tables import Table
 
 _SUITES = pytest.StashKey["list[Suite]"]()
+_COLLECTED = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,14 +33,38 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_pycollect_makeitem(collector: pytest.Collector, name: str, obj: object) -> Any:
-    declares = name.startswith("test") and "r_reference.pairs" in sys.modules
-    if not (declares and isinstance(collector, pytest.Module)):
+    if not (name.startswith("test") and "r_reference.pairs" in sys.modules):
         return None
+    from r_reference.errors import UsageError
+
+    try:
+        return _items(collector, name, obj)
+    except UsageError as error:
+        raise collector.CollectError(f"{name}: {error}") from None
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if isinstance(item, ParityItem):
+        item.config.stash[_COLLECTED] = True
+
+
+def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config) -> None:
+    mode = config.getoption("--parity")
+    if mode != "replay" and _COLLECTED not in config.stash and not session.testsfailed:
+        raise pytest.UsageError(
+            f"--parity={mode} found no pair: put each in a variable whose name begins with `test`"
+        )
+
+
+def _items(collector: pytest.Collector, name: str, obj: object) -> list[ParityItem] | None:
     from r_reference.discovery import declared_in, suites_in
+    from r_reference.errors import UsageError
     from r_reference.suites import Suite
 
     if not (declared := declared_in(obj)):
         return None
+    if not isinstance(collector, pytest.Module):
+        raise UsageError("a pair belongs at the top level of its file, not in a class")
     if _SUITES not in collector.stash:
         collector.stash[_SUITES] = suites_in(vars(collector.obj), collector.path)
     suites = [each if isinstance(each, Suite) else collector.stash[_SUITES][0] for each in declared]

@@ -23,7 +23,8 @@ def record(suite: Suite, pair: Pair, session: RSession, *, add: Sequence[Case] =
     versions = r_versions(session, pair)
     named = [Case(case.id, recordings.as_replayed(case.inputs)) for case in pair.named_cases()]
     by_id = {case.id: case for case in [*named, *_examples(pair), *_found(suite, pair), *add]}
-    cases = list(by_id.values())
+    # A named case keeps its id, even one such as "example-1".
+    cases = list((by_id | {case.id: case for case in named}).values())
     if not cases:
         raise UsageError(f"pair {pair.name} has no cases and no strategy")
     outcomes = [(case, run_r(session, pair, suite.resolve(case.inputs))) for case in cases]

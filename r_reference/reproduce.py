@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from r_reference import ledger
 from r_reference.compare import compare_values
-from r_reference.errors import UsageError
+from r_reference.errors import ParityError, UsageError
 from r_reference.published import read_published
 from r_reference.results import Check, Comparison, Verdict
 from r_reference.suites import Suite
@@ -29,7 +29,13 @@ def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
         raise UsageError(f"{table.name} is not simulated, so it takes no replicates or seed")
     published = read_published(table.published)
     notes: list[str] = []
-    computed = table.compute(replace(run, note=notes.append))
+    try:
+        computed = table.compute(replace(run, note=notes.append))
+    except (ParityError, OSError):
+        raise
+    except (Exception, SystemExit) as error:  # The port may fail in any way.
+        fault = f"the table could not be computed: {type(error).__name__}: {error}"
+        return replace(suite.blank_check(table), faults=[fault], notes=notes)
     entries = suite.entries_for(table)
     comparisons = [
         ledger.explain(compare_cell(place, text, computed.get(place)), entries, in_table=True)
@@ -40,7 +46,8 @@ def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
         for row, column in computed
         if (row, column) not in published
     ]
-    if all(c.verdict is Verdict.AGREES and not c.compared for c in comparisons):
+    ran = [c for c in comparisons if c.verdict is not Verdict.NOT_RUN]
+    if ran and not any(c.compared or c.verdict is Verdict.DIFFERS for c in ran):
         faults.append("no value was compared: every cell is missing")
     if as_published:  # A short run may lack the power to show a known difference.
         faults += ledger.unwitnessed(entries, comparisons, in_table=True)

@@ -78,8 +78,9 @@ def judge(suite: Suite, pair: Pair, case: Case, reference: Outcome) -> list[Comp
 
     try:
         comparisons = compare_outcomes(pair, case.id, port, reference)
-        return [ledger.explain(comparison, entries, holds=holds) for comparison in comparisons]
-    except (LookupError, TypeError, ValueError) as error:
+        outputs = {comparison.output for comparison in comparisons}
+        return [ledger.explain(c, entries, holds=holds, beside=outputs) for c in comparisons]
+    except Exception as error:  # Scales and situations are the user's code.
         cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         mismatch = f"a tolerance or situation could not be evaluated: {cause}"
         return [Comparison(case.id, "comparison", Verdict.DIFFERS, mismatch=mismatch)]

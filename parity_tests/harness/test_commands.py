@@ -202,3 +202,51 @@ def test_explain_tells_a_bug_from_noise(rparity, project, pair, lines):
     finished = rparity("explain", pair, "--suite", "gaps.py")
     assert finished.status == (pair != "right")
     assert [line for line in lines if line not in finished.text] == []
+
+
+PAIR = "from r_reference import *\npair = Pair('t', print, '', Exact())\ndef test_other(): pass\n"
+
+
+def test_the_plugin_passes_over_no_pair_in_silence(project):
+    files = {
+        "nested": "test_pairs = {'a': [pair]}",
+        "generator": "test_pairs = (each for each in [pair])",
+        "class": "class TestPort:\n test_pair = pair",
+        "empty": "test_suite = Suite('folder')",
+    }
+    for name, code in files.items():
+        (project / f"test_{name}.py").write_text(PAIR + code)
+    shown = run_pytest("--continue-on-collection-errors").stdout
+    for cause in "no recording", "make it a list", "not in a class", "has no pairs":
+        assert cause in shown
+    (project / "misnamed.py").write_text(PAIR)
+    assert "found no pair" in run_pytest("--parity=record", "misnamed.py").stderr
+
+
+GROUP = """
+from hypothesis import strategies as st
+from r_reference import Exact, Pair
+
+test_pairs = [
+    Pair("a", lambda x: 0, "x", Exact(), cases={"example-1": {"x": 0}},
+         strategy=st.just({"x": 1}), recorded_examples=1),
+    Pair("a/b", lambda y: y, "y", Exact(), cases={"one": {"y": 1}}),
+    Pair("typo", lambda y: y, "meen(y)", Exact(), cases={"one": {"y": 1}}),
+    Pair("bare", lambda y: y, "y", Exact(), strategy=st.integers()),
+]
+"""
+
+
+def test_recording_mixes_up_no_cases_and_names_what_is_wrong(rparity, project, monkeypatch):
+    (project / "group.py").write_text(GROUP)
+    monkeypatch.setenv("RPARITY_SUITE", "group.py")
+    assert rparity("record", "a").status == 0
+    assert rparity("verify", "a").status == 0
+    assert rparity("fuzz", "a", "--reproducers", "found").status == 1
+    (reproducer,) = project.glob("found/*.json")
+    added = rparity("record", "--add", reproducer)
+    assert added.text.splitlines() == ["a: recorded 2 cases, of which R refused 0"]
+    assert "a, case fuzz-" in rparity("explain", "a").text
+    typo = rparity("record", "typo")
+    assert (typo.status, 'could not find function "meen"' in typo.text) == (1, True)
+    assert "dictionaries of named inputs" in rparity("record", "bare").text

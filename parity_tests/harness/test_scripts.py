@@ -89,9 +89,25 @@ def test_the_first_variable_to_diverge_leads(compare):
         ("a <- 1", "a = 1\n1 / 0", "port.py stopped early: line 2: ZeroDivisionError"),
         ("a <- 1", "a = 1\nraise SystemExit\nb = 2", "it exits on line 2"),
         ("a <- 1", "import os\na = 1\nos._exit(0)", "Python quit (status 0)"),
+        ("a <- 1", "if True:\n a = 1\n raise SystemExit\n a = 2", "it exits on line 3"),
+        ("a <- 1", "for a in 1, 2:\n raise SystemExit", "it exits on line 2"),
+        ("a <- 1\nquit('no', 3)", "a = 1", "line 2: it quits with status 3"),
+        ("a <- list(1:2, 3:4)", "a = [[1, 2]]", "1 elements against 2"),
+        ("n <- 1; a <- data.frame(b = 1)", "n = 1; a = {'c': 2}", "First to diverge: a"),
+        ("n <- 1; a <- list(b = 1)", "n = 1; a = {'c': 2}", "no name in common"),
     ],
 )
 def test_what_proves_nothing_fails(compare, r_code, python_code, message):
     finished = compare(r_code, python_code)
     assert finished.status == 1
     assert message in finished.text
+
+
+def test_a_scaled_column_and_a_closing_exit_are_compared(compare):
+    finished = compare(
+        "d <- data.frame(x = 1:3); d$z <- scale(d$x); quit(status = 0)",
+        "import sys, pandas as pd\nif __name__ == '__main__':\n"
+        " d = pd.DataFrame({'x': [1, 2, 3], 'z': [-1, 0, 1]})\n sys.exit()",
+    )
+    assert finished.status == 0
+    assert "2 agrees" in finished.text

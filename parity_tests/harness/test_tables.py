@@ -167,3 +167,57 @@ def test_python_term_names_map_to_r(r, library):
     ).value
     renamed = r_names(pd.DataFrame(matrix), like=in_r.columns)
     np.testing.assert_allclose(renamed[in_r.columns].to_numpy(float), in_r, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("cells", "right", "wrong"),
+    [
+        (["2", "4.25"], 2.004, 2.4),
+        (["0", "0.0312"], 0.00004, 0.4),
+        (["1e+05", "2.5"], 100_000.04, 140_000),
+        (["1e-04", "0.000123"], 1.004e-4, 1.4e-4),
+        (["123", "0.00456"], 123.4, 123.6),
+        (["2", "4.20"], 2.4, 2.6),
+    ],
+)
+def test_zeros_that_r_dropped_do_not_loosen_a_cell(tmp_path, cells, right, wrong):
+    (tmp_path / "t.csv").write_text("term,x\na,{}\nb,{}".format(*cells))
+
+    def verdict(a):
+        port = {"a": a, "b": float(cells[1])}
+        table = expected_csv("t", lambda: port, tmp_path / "t.csv", Printed())
+        return reproduce(Suite(tmp_path), table).verdict
+
+    assert (verdict(right), verdict(wrong)) == ("agrees", "differs")
+
+
+def test_a_semicolon_in_quoted_text_is_no_separator(tmp_path):
+    (tmp_path / "t.csv").write_text('"","x","note"\n"a",1,"low; flat"\n')
+    assert read_published(tmp_path / "t.csv") == {("a", "x"): "1", ("a", "note"): "low; flat"}
+
+
+def computed_table(folder, compute):
+    (folder / "t.csv").write_text("term,1,1.5\na,NA,7\n")
+    return Table("t", title="", published=folder / "t.csv", compute=compute)
+
+
+def test_missing_and_unavailable_cells_together_prove_nothing(tmp_path):
+    cells = {("a", "1"): Computed(np.nan), ("a", "1.5"): Unavailable("private")}
+    assert not reproduce(Suite(tmp_path), computed_table(tmp_path, lambda _: cells)).passed
+
+
+def test_a_table_that_raises_differs(tmp_path):
+    check = reproduce(Suite(tmp_path), computed_table(tmp_path, lambda _: 1 / 0))
+    assert check.verdict == "differs"
+    assert "ZeroDivisionError" in check.faults[0]
+
+
+def test_a_ledger_entry_covers_its_own_cell_alone(tmp_path):
+    (tmp_path / "ledger.toml").write_text(
+        'format = 1\n[[discrepancy]]\nid = "d"\ntarget = "t"\noutputs = ["a | 1"]\n'
+        'witness = "a | 1"\ncause = "a misprint"\nright = "python"'
+    )
+    cells = {("a", "1"): Computed(3.0), ("a", "1.5"): Computed(np.nan)}
+    table = computed_table(tmp_path, lambda _: cells)
+    check = reproduce(Suite(tmp_path, tables=[table]), table)
+    assert [c.verdict for c in check.comparisons] == ["known", "differs"]

@@ -16,6 +16,7 @@ from r_reference.cli.common import (
     chosen_pairs,
     each_pair,
     finish,
+    one_pair,
 )
 from r_reference.errors import RError, TransferError, UsageError, WorkerError
 
@@ -96,16 +97,22 @@ def record(
             raise UsageError("a reproducer names its own pair, so --add takes no pattern")
         reproducer = recordings.load(add)
         patterns, added = [reproducer.pair], [case for case, _ in reproducer.cases]
+    chosen = chosen_pairs(suites, patterns, without)
+    if add is not None:
+        chosen = [one_pair(chosen, reproducer.pair)]
     failed = False
-    for suite, pair in each_pair(chosen_pairs(suites, patterns, without)):
+    for suite, pair in each_pair(chosen):
         try:
             cases = record_pair(suite, pair, shared_session(), add=added).cases
         except (MissingPackageError, WorkerError, RError, TransferError) as error:
             failed = True
             print(f"{pair.name}: not recorded: {error}")
         else:
-            refused = sum(outcome.error is not None for _, outcome in cases)
-            print(f"{pair.name}: recorded {len(cases)} cases, of which R refused {refused}")
+            refusals = [outcome.error for _, outcome in cases if outcome.error is not None]
+            print(f"{pair.name}: recorded {len(cases)} cases, of which R refused {len(refusals)}")
+            if len(refusals) == len(cases) and pair.tolerance_by_output:
+                failed = True
+                print(f"{pair.name}: R gave no value to compare: {refusals[0]}")
     raise typer.Exit(int(failed))
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
 
+from r_reference.errors import UsageError
+
 if TYPE_CHECKING:
     from r_reference.pairs import Pair
     from r_reference.results import Check
@@ -41,6 +43,14 @@ def chosen_pairs(
     from r_reference.suites import select
 
     return select(load_suites(suites or ()), Pair, patterns or (), without or ())
+
+
+def one_pair(chosen: Sequence[tuple[Suite, Pair]], name: str) -> tuple[Suite, Pair]:
+    """The pair of that name, even where the name is also a group's."""
+    found, *more = [(suite, pair) for suite, pair in chosen if pair.name == name] or chosen
+    if more:
+        raise UsageError(f"{name!r} selects several pairs; name one, such as {found[1].name}")
+    return found
 
 
 def with_progress(items: Sequence[T], names: Sequence[str]) -> Iterator[T]:

@@ -119,12 +119,24 @@ def _compare(
         if (reference or {}).get("other") != "function":
             yield Comparison("", name, Verdict.NOT_RUN, reason=_why_not(port, reference))
     elif "parts" in port and "parts" in reference:
+        yield from _unlike(name, port["parts"], reference["parts"])
         for key, ours, theirs in _by_name(port["parts"], reference["parts"]):
             yield from _compare(f"{name}.{key}", ours, theirs, tolerance)
     else:
         yield from _compare_plain(
             name, _plain(port, codec.decode), _plain(reference, lambda x: x), tolerance
         )
+
+
+def _unlike(name: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[Comparison]:
+    """Each side may keep helpers of its own in a list or frame, but not wholly other contents."""
+    mismatch = ""
+    if all(key.isdigit() for key in (*ours, *theirs)) and len(ours) != len(theirs):
+        mismatch = f"{len(ours)} elements against {len(theirs)}"
+    elif (ours or theirs) and not {*map(spelling, ours)} & {*map(spelling, theirs)}:
+        mismatch = f"no name in common: {[*ours][:5]} against {[*theirs][:5]}"
+    if mismatch:
+        yield Comparison("", name, Verdict.DIFFERS, mismatch=mismatch)
 
 
 def _why_not(port: Described | None, reference: Described | None) -> str:
@@ -151,6 +163,7 @@ def _compare_plain(
         ours, theirs = (
             {str(key): part for key, part in side.items()} for side in (port, reference)
         )
+        yield from _unlike(name, ours, theirs)
         for key, own, other in _by_name(ours, theirs):
             if own is None or other is None:
                 yield Comparison("", f"{name}.{key}", Verdict.NOT_RUN, reason=_why_not(own, other))

@@ -67,10 +67,25 @@ def _run(script: Path) -> dict[str, Any]:
     try:
         exec(compile(tree, str(script), "exec", dont_inherit=True), vars(main))
     except SystemExit as stop:
-        line = traceback.extract_tb(stop.__traceback__)[1].lineno or 0
-        if stop.code or line < tree.body[-1].lineno:
-            raise RuntimeError(f"it exits on line {line}") from None
+        frames = traceback.extract_tb(stop.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(script)]
+        scopes = [node for node in ast.walk(tree) if isinstance(node, ast.Module | ast.FunctionDef)]
+        closing = {line for scope in scopes for line in _closing_lines(scope.body)}
+        if stop.code or not closing.issuperset(lines):
+            raise RuntimeError(f"it exits on line {lines[-1]}") from None
     return vars(main)
+
+
+def _closing_lines(body: list[ast.stmt]) -> list[int]:
+    """Where a block may exit and leave nothing undone. In a loop, something always may be."""
+    match body[-1:]:
+        case [ast.If() as last]:
+            return _closing_lines(last.body) + _closing_lines(last.orelse)
+        case [ast.With() | ast.Try() as last]:
+            return _closing_lines(getattr(last, "orelse", None) or last.body)
+        case [ast.Expr() | ast.Raise() | ast.Return() as last]:
+            return list(range(last.lineno, (last.end_lineno or last.lineno) + 1))
+    return []
 
 
 def _main(script: Path, file: Path) -> None:

@@ -11,7 +11,11 @@ run_script <- function(code, directory, before = function(line) NULL, after = fu
   statements <- parse(text = code, keep.source = TRUE, encoding = "UTF-8")
   lines <- vapply(attr(statements, "srcref"), function(place) place[[1]], 0L)
   for (i in seq_along(statements)) {
-    if (i == length(statements) && is_quit(statements[[i]])) break
+    if (i == length(statements) && is_quit(statements[[i]])) {
+      status <- eval(match.call(base::quit, statements[[i]])$status, globalenv())
+      if (keep_going || is.null(status) || status == 0) break
+      stop("line ", lines[i], ": it quits with status ", status, call. = FALSE)
+    }
     before(lines[i])
     tryCatch(eval(statements[[i]], globalenv()), error = function(e) {
       if (!keep_going) stop("line ", lines[i], ": ", conditionMessage(e), call. = FALSE)
@@ -29,6 +33,8 @@ is_column <- function(x) {
 describe <- function(x, depth = 0) {
   if (is_column(x)) return(list(data = x))
   if (is.data.frame(x) && all(vapply(x, function(v) is_column(v) && NCOL(v) == 1, NA))) {
+    # scale() leaves a matrix of one column.
+    for (at in which(vapply(x, is.matrix, NA))) x[[at]] <- x[[at]][, 1]
     return(list(data = x))
   }
   if (is.object(x)) {
