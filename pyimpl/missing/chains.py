@@ -20,6 +20,7 @@ _IMPUTERS = {
     "logreg": impute_logreg,
     "polyreg": impute_polyreg,
     "polr": impute_polr,
+    "sample": lambda task: task.stream.sample(task.y, task.wanted.shape[1], replace=True),
 }
 
 

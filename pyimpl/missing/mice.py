@@ -43,8 +43,8 @@ def mice(
     (2011), "mice: Multivariate Imputation by Chained Equations in R".
 
     Args:
-        method: One of pmm, norm, logreg, polyreg and polr for all columns, a list with one for
-            each, or a mapping for some. ``""`` leaves a column as it is.
+        method: One of pmm, norm, logreg, polyreg, polr and sample for all columns, a list with
+            one for each, or a mapping for some. ``""`` leaves a column as it is.
         predictor_matrix: A square frame or array of 0 and 1; a row marks a variable's predictors.
         visit_sequence: Column names, or roman, arabic, monotone or revmonotone.
         default_method: For numbers, two classes, more classes, and more ordered classes.

@@ -14,7 +14,7 @@ from pyimpl.design import checks
 from pyimpl.errors import ArgumentError, DataError, LimitError, UnsupportedError
 from pyimpl.missing.variables import Variable, varies
 
-METHODS = ("pmm", "norm", "logreg", "polyreg", "polr")
+METHODS = ("pmm", "norm", "logreg", "polyreg", "polr", "sample")
 MOST_CLASSES = 50
 MOST_COLUMNS = 2000
 MOST_CELLS = 250_000_000
@@ -24,7 +24,7 @@ _R_ONLY = (
     "2l.bin", "2l.lmer", "2l.norm", "2l.pan", "2lonly.mean", "2lonly.norm", "2lonly.pmm", "cart",
     "jomoImpute", "lasso.logreg", "lasso.norm", "lasso.select.logreg", "lasso.select.norm", "lda",
     "logreg.boot", "mean", "midastouch", "mnar.logreg", "mnar.norm", "mpmm", "norm.boot",
-    "norm.nob", "norm.predict", "panImpute", "quadratic", "rf", "ri", "sample",
+    "norm.nob", "norm.predict", "panImpute", "quadratic", "rf", "ri",
 )
 # fmt: on
 _COLLINEAR = 0.999

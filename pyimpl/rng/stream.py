@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.errors import ArgumentError, UnsupportedError
-from pyimpl.rng import binomial, gamma, normal, poisson, sampling, twister, weighted
+from pyimpl.rng import binomial, gamma, noncentral, normal, poisson, sampling, twister, weighted
 from pyimpl.rng.twister import BLOCK, POSITION, ROUNDING, STATE_SIZE, Words
 
 Floats = NDArray[np.float64]
@@ -144,9 +144,15 @@ class RStream:
         gamma.fill_gamma(self.state, _each(shapes, out), _each(scales, out), out)
         return out
 
-    def rchisq(self, n: int, df: ArrayLike) -> Floats:
-        """``rchisq(n, df)``."""
-        return self.rgamma(n, _parameter("df", df, n) / 2, scale=2.0)
+    def rchisq(self, n: int, df: ArrayLike, ncp: ArrayLike | None = None) -> Floats:
+        """``rchisq(n, df, ncp)``."""
+        degrees = _parameter("df", df, n)
+        if ncp is None:
+            return self.rgamma(n, degrees / 2, scale=2.0)
+        out = np.empty(_whole("n", n))
+        shifts = _parameter("ncp", ncp, n, highest=_LARGEST_COUNT)
+        noncentral.fill_chi_squared(self.state, _each(degrees, out), _each(shifts, out), out)
+        return out
 
     def rbinom(self, n: int, size: ArrayLike, prob: ArrayLike, *, like_r: bool = False) -> Integers:
         """``rbinom(n, size, prob)``.

@@ -124,6 +124,7 @@ def _numeric_cases() -> list[Case]:
         _case("airquality-norm", air, method="norm"),
         _case("airquality-one-donor", air, donors=1, visit_sequence="revmonotone"),
         _case("nhanes2-all-pmm", Dataset("nhanes2"), method="pmm"),
+        _case("nhanes2-sampled", Dataset("nhanes2"), method={"bmi": "sample", "hyp": "sample"}),
         _case("monotone", plain, visit_sequence="monotone", maxit=1),
         _case("visited-twice", plain, visit_sequence=["number3", "number1", "number2", "number3"]),
         _case("predictor-matrix", plain, predictor_matrix=np.tril(np.ones((4, 4)))),

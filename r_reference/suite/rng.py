@@ -243,8 +243,13 @@ PAIRS = [
     ),
     _family(
         "rchisq",
-        st.fixed_dictionaries({"df": _vectors(0.01, 1e4, 0, 1, 2)}),
-        {"whole-df": {"df": [1, 2, 7, 1000]}},
+        st.fixed_dictionaries(
+            {"df": _vectors(0.01, 1e4, 0, 1, 2)}, optional={"ncp": _vectors(0.01, 100, 0, 20)}
+        ),
+        {
+            "whole-df": {"df": [1, 2, 7, 1000]},
+            "noncentral": {"df": [0, 0.5, 3], "ncp": [0, 2, 50, 1]},
+        },
         timed={"df": 5},
     ),
     _family(
