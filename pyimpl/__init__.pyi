@@ -83,6 +83,7 @@ from .sensitivity.e_value import e_value as e_value
 from .sensitivity.l_table import l_table as l_table
 from .sensitivity.polychoric import polychor as polychor
 from .sensitivity.polychoric import tetrachoric as tetrachoric
+from .sensitivity.polychoric import tetrachoric_matrix as tetrachoric_matrix
 from .sensitivity.polyserial import biserial as biserial
 from .sensitivity.polyserial import polyserial as polyserial
 from .sensitivity.simulation import LTableGrid as LTableGrid
