@@ -90,6 +90,7 @@ from .sensitivity.simulation import LTableGrid as LTableGrid
 from .sensitivity.table import Located as Located
 from .sensitivity.table import LTable as LTable
 from .simulate.dag import DAG as DAG
+from .simulate.joint import normal_nodes as normal_nodes
 from .simulate.nodes import action as action
 from .simulate.nodes import node as node
 from .simulate.point_process import simulate_point_process as simulate_point_process
