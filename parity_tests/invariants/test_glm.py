@@ -113,6 +113,17 @@ def test_one_eventless_row_is_found_among_many():
         assert pi.glm("count ~ x + lone", data, family="poisson").unbounded == ("lone",)
 
 
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_a_long_shortlist_is_cleared_without_factorising_the_design(link, monkeypatch):
+    # A loose epsilon shortlists as many rows as the deviance of millions does.
+    data = cohort(3, 3000).assign(lone=lambda d: (d.index == d.index[d["y"] == 0][0]) * 1.0)
+    options = {"family": "binomial", "link": link, "epsilon": 1e-5}
+    with pytest.warns(SeparationWarning, match="lone"):
+        assert pi.glm("y ~ x + z + lone", data, **options).unbounded == ("lone",)
+    monkeypatch.delattr("pyimpl.models.separation._null_space")
+    assert not pi.glm("y ~ x + z", data, **options).separated
+
+
 def test_a_small_epsilon_still_finds_aliased_columns():
     fit = pi.glm("y ~ x + z + I(x / 3 + z)", DATA, family="binomial", epsilon=1e-15)
     assert fit.aliased.tolist() == [False, False, False, True]

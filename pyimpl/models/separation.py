@@ -18,6 +18,8 @@ Flags = NDArray[np.bool_]
 
 _RANK_TOLERANCE = 1e-11
 _MARGIN = 1e-6
+# Rows with a smaller share of the information can be lost in the rounding of a sum over all rows.
+_FAINT = 1e-10
 
 
 def unbounded_columns(
@@ -44,8 +46,12 @@ def unbounded_columns(
         rows = np.flatnonzero(misfit < 0.5)
     at_bound = (y[rows] == 0) | ((y[rows] == 1) & (family == BINOMIAL and link != LOG))
     rows = rows[at_bound & (weights[rows] > 0)]
-    # Rows that have a direction to themselves have leverages that sum to 1 or more.
-    if np.sum((fit.root.T @ xt[:, rows]) ** 2 @ fit.working_weights[rows]) < 0.5:
+    if len(rows) < len(y) / 16 and _lack_leverage(xt, rows, fit):
+        return unbounded
+    # The shortlist grows with the deviance, until in a large sample it holds most rows.
+    if fit.status == CONVERGED and _keep_their_signs(xt, y, weights, mu, fit, family)[rows].all():
+        rows = rows[misfit[rows] < _FAINT * fit.working_weights.sum()]
+    if _lack_leverage(xt, rows, fit):
         return unbounded
 
     kept = ~np.isnan(fit.coefficients)
@@ -61,6 +67,26 @@ def unbounded_columns(
             others[rows[~separated]] = True
             unbounded[kept] = np.linalg.norm(_null_space(x[others]), axis=1) > 1e-8
     return unbounded
+
+
+def _lack_leverage(xt: Floats, rows: NDArray[np.intp], fit: IrlsFit) -> bool:
+    """Rows that have a direction to themselves have leverages that sum to 1 or more."""
+    return bool(np.sum((fit.root.T @ xt[:, rows]) ** 2 @ fit.working_weights[rows]) < 0.5)
+
+
+def _keep_their_signs(
+    xt: Floats, y: Floats, weights: Floats, mu: Floats, fit: IrlsFit, family: int
+) -> Flags:
+    """The rows whose scores one more Newton step would change by under a half.
+
+    The changed scores are orthogonal to every column. So no direction can favour some rows and
+    leave the rest alone, if all of those rows keep their signs.
+    """
+    variance = mu * (1 - mu) if family == BINOMIAL else mu
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = (y - mu) * np.sqrt(weights * fit.working_weights / variance)
+    change = (fit.root @ (fit.root.T @ (xt @ scores))) @ xt * fit.working_weights
+    return np.abs(change) < 0.5 * np.abs(scores)
 
 
 def _null_space(x: Floats) -> Floats:
