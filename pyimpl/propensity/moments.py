@@ -8,6 +8,8 @@ from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
 from pyimpl.propensity.score_search import Flags, Integers
 
+_BLOCK = 2048
+
 
 @kernel(reorder=True)
 def weighted_moments(x: Floats, share: Floats) -> tuple[float, float]:
@@ -34,13 +36,18 @@ def ecdf_gaps(order: Integers, tied: Flags, signed_share: Floats) -> tuple[float
     The shares of one group are positive, and of the other negative.
     """
     gap = total = largest = 0.0
-    distinct = 0
-    for at in range(len(order)):
-        gap += signed_share[order[at]]
-        if not tied[at]:
-            distinct += 1
-            total += abs(gap)
-            largest = max(largest, abs(gap))
+    distinct, shares = 0, np.empty(_BLOCK)
+    for start in range(0, len(order), _BLOCK):
+        rows, continues = order[start : start + _BLOCK], tied[start : start + _BLOCK]
+        # A loop that only fetches lets many cache misses overlap.
+        for at in range(len(rows)):
+            shares[at] = signed_share[np.uint64(rows[at])]
+        for at in range(len(rows)):
+            gap += shares[at]
+            if not continues[at]:
+                distinct += 1
+                total += abs(gap)
+                largest = max(largest, abs(gap))
     return total / distinct, largest
 
 
