@@ -131,6 +131,15 @@ def test_like_r_changes_only_the_pair_distance_of_equal_means(lalonde):
     assert_allclose(ours.iloc[:, :-1], theirs.iloc[:, :-1], atol=1e-7)
 
 
+def test_the_largest_ecdf_gap_of_a_long_column_is_kolmogorovs():
+    from scipy.stats import ks_2samp
+
+    data = matchit_inputs.registry(5000, 1).round(2)
+    found = pi.matchit("treat ~ x1", data, method=None).summary().sum_all.loc["x1", "eCDF Max"]
+    arms = [values for _, values in data.groupby("treat")["x1"]]
+    assert found == pytest.approx(ks_2samp(*arms, method="asymp").statistic, abs=1e-12)
+
+
 def test_overlap_weights_balance_the_means_exactly(lalonde):
     weighted = pi.propensity_weights(FORMULA, lalonde, estimand="ATO")
     assert weighted.summary().sum_matched["Std. Mean Diff."].drop("distance").abs().max() < 1e-7
@@ -229,6 +238,48 @@ def test_an_effect_that_the_data_cannot_identify_is_refused(lalonde):
     pd.testing.assert_frame_equal(
         repeated, pi.treatment_effect(weighted, "re78 ~ treat + age").tidy()
     )
+
+
+def test_a_group_without_events_has_ratios_of_zero_and_no_interval(lalonde):
+    data = lalonde.assign(event=(lalonde["re78"] > 0) & (lalonde["treat"] == 0), never=0)
+    matched = pi.matchit(FORMULA, data)
+    with pytest.warns(errors.SeparationWarning):
+        rows = pi.treatment_effect(matched, "event").tidy().set_index("term")
+    assert rows.loc[["EY1", "RR", "OR"], "estimate"].tolist() == [0, 0, 0]
+    assert rows.loc[["RR", "OR"], ["p_value", "conf_low", "conf_high"]].isna().all(axis=None)
+    risk = matched.match_data(group="control")["event"].mean()
+    assert rows.loc["RD", "estimate"] == pytest.approx(-risk)
+    with pytest.raises(errors.DataError, match="never is 0 for every unit"):
+        pi.treatment_effect(matched, "never")
+
+
+@pytest.mark.parametrize("adjust", [pi.matchit, pi.propensity_weights])
+def test_a_treatment_may_have_a_space_in_its_name(lalonde, adjust):
+    spaced = adjust("`in trial` ~ educ", lalonde.rename(columns={"treat": "in trial"}))
+    pd.testing.assert_frame_equal(
+        pi.treatment_effect(spaced, "re78 ~ `in trial` * age").tidy(),
+        pi.treatment_effect(adjust("treat ~ educ", lalonde), "re78 ~ treat * age").tidy(),
+    )
+
+
+def test_a_labelled_distance_matrix_must_be_in_the_order_of_the_data(lalonde):
+    bare = pi.mahalanobis_dist(FORMULA, lalonde)
+    labelled = pd.DataFrame(bare, lalonde.index[:185], lalonde.index[185:])
+    first, second = (pi.matchit(FORMULA, lalonde, distance=table) for table in (bare, labelled))
+    assert_array_equal(first.match_matrix, second.match_matrix)
+    for shuffled in labelled.iloc[::-1], labelled.iloc[:, ::-1]:
+        with pytest.raises(errors.DataError, match="another order"):
+            pi.matchit(FORMULA, lalonde, distance=shuffled)
+
+
+def test_table_one_takes_awkward_names_and_refuses_wrong_ones():
+    data = {"treat": [1, 1, 1, 0, 0], "n": ["", "", "a", "", "a"]}
+    printed = pi.table_one(data, treatment="treat").formatted()
+    assert printed["Variable"].tolist() == ["n", "n", ""]
+    assert printed["Treated"].tolist() == ["3", "2 (66.7)", "1 (33.3)"]
+    assert printed["SMD"][1] == f"{pi.smd_from_proportions(2 / 3, 1 / 2):.3f}"
+    with pytest.raises(errors.DataError, match="no column 'wt'"):
+        pi.table_one(data, treatment="treat", weights="wt")
 
 
 def test_a_large_assignment_is_refused_before_it_is_built():

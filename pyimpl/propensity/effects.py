@@ -21,10 +21,13 @@ from pyimpl.models.irls import NONE
 from pyimpl.models.links import BINOMIAL, POISSON
 from pyimpl.propensity.balance import is_binary
 from pyimpl.propensity.samples import AdjustedSample
+from pyimpl.propensity.score_search import Flags
 from pyimpl.propensity.survey import SurveyFit, fit_survey
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_SHORT_OF_LIMIT = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +100,8 @@ def treatment_effect(
     treated = sample.treat[rows][design.rows] == 1
     if treated.all() or not treated.any():
         raise DataError(f"{design.response_name} is missing throughout one of the two groups")
+    if isinstance(y := design.response, np.ndarray) and y.ndim == 1 and (y == y[0]).all():
+        raise DataError(f"{design.response_name} is {y[0]:g} for every unit, so it has no effects")
     partners = sample.partners()
     codes = None
     if partners.matches is not None and partners.sets is not None:
@@ -104,7 +109,7 @@ def treatment_effect(
     fit = fit_survey(design, as_family(family or _usual_family(design), link), weights[rows], codes)
     in_target = {"ATT": treated, "ATC": ~treated}.get(sample.estimand, True)
     population = weights[rows][design.rows] * in_target
-    estimates = _contrasts(fit.model, sample.treatment, population)
+    estimates = _contrasts(fit.model, sample.treatment, treated, population)
     return TreatmentEffect(estimates, sample.treatment, sample.estimand, fit)
 
 
@@ -166,12 +171,22 @@ def _check_estimable(design: Design, columns: Any, values: Floats, aliased: Any,
         raise FitError(f"the effect is not identified: {name} is determined by the other terms")
 
 
-def _contrasts(model: GlmFit, treatment: str, population: Floats) -> Estimates:
-    means, (g1, g0) = zip(
-        *(_standardised_mean(model, treatment, value, population) for value in (1.0, 0.0)),
-        strict=True,
+def _at_its_limit(mean: float, gradient: Floats, outcomes: Floats) -> tuple[np.float64, Floats]:
+    """In a group with no events, or nothing else, the fit stops just short of 0 or 1.
+
+    A ratio would then measure only where it stopped, and look precise.
+    """
+    for limit in (0, 1):
+        if abs(mean - limit) < _SHORT_OF_LIMIT and (outcomes == limit).all():
+            return np.float64(limit), np.zeros_like(gradient)
+    return np.float64(mean), gradient
+
+
+def _contrasts(model: GlmFit, treatment: str, treated: Flags, population: Floats) -> Estimates:
+    (m1, g1), (m0, g0) = (
+        _at_its_limit(*_standardised_mean(model, treatment, value, population), model.y[arm])
+        for value, arm in ((1.0, treated), (0.0, ~treated))
     )
-    m1, m0 = np.array(means)
     binary = model.family.code == BINOMIAL or is_binary(model.y)
     terms = {"EY1": (m1, g1), "EY0": (m0, g0), "RD" if binary else "MD": (m1 - m0, g1 - g0)}
     with np.errstate(divide="ignore", invalid="ignore"):

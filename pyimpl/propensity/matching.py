@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyimpl.design import checks, frames
 from pyimpl.design.matrix import Design
@@ -34,19 +35,8 @@ _METHODS: dict[str | None, Callable[..., Grouping]] = {
 }
 _R_ONLY_METHODS = ("full", "genetic", "cardinality", "quick")
 _R_ONLY_DISTANCES = (
-    *(
-        "gam",
-        "gbm",
-        "lasso",
-        "ridge",
-        "elasticnet",
-        "rpart",
-        "randomforest",
-        "nnet",
-        "cbps",
-        "bart",
-    ),
-)
+    "gam", "gbm", "lasso", "ridge", "elasticnet", "rpart", "randomforest", "nnet", "cbps", "bart",
+)  # fmt: skip
 
 
 def matchit(
@@ -142,7 +132,7 @@ def matchit(
             fitted = scores.fit_scores(design, link, sampling, like_r)
             score = fitted.values
     elif np.ndim(distance) == 2:
-        table = _read_table(distance, treated)
+        table = _read_table(distance, treated, design.data.index)
     elif distance is not None or method is not None:
         score = frames.numeric(distance, "distance", design.data)
     discarded = scores.find_discarded(discard, score, treated, design)
@@ -167,7 +157,7 @@ def matchit(
 
     return MatchedSample(
         data=design.data,
-        treatment=str(design.response_name),
+        treatment=scores.treatment_name(design),
         treat=frozen(treated, np.int64),
         method=method,
         estimand=estimand,
@@ -231,10 +221,17 @@ def _resolve(options: dict[str, Any], calipers: Calipers, problem: Problem) -> V
     return variables
 
 
-def _read_table(distance: Any, treated: Flags) -> Floats:
+def _read_table(distance: Any, treated: Flags, labels: pd.Index) -> Floats:
     table, n, n1 = np.asarray(distance), len(treated), int(treated.sum())
     if table.shape not in ((n, n), (n1, n - n1)):
         raise DataError(f"a distance matrix is {n1} by {n - n1}, or {n} by {n}; got {table.shape}")
+    if isinstance(distance, pd.DataFrame):
+        expected = [labels] * 2 if len(table) == n else [labels[treated], labels[~treated]]
+        for given, own in zip(distance.axes, expected, strict=True):
+            if not (given.equals(own) or given.equals(pd.RangeIndex(len(own)))) and {*given} == {
+                *own
+            }:
+                raise DataError("the distance matrix has the data's row labels in another order")
     if table.dtype.kind not in "fiu" or not (table >= 0).all():
         raise DataError("a distance matrix holds numbers that are neither missing nor negative")
     return np.asarray(table[np.ix_(treated, ~treated)] if len(table) == n else table, float)

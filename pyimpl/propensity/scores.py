@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyimpl.design import checks, frames
 from pyimpl.design.matrix import Design, build_design
+from pyimpl.design.syntax import quoted
 from pyimpl.errors import ArgumentError, DataError
 from pyimpl.estimates import Floats
 from pyimpl.models.families import as_family
@@ -31,6 +32,13 @@ def read_treatment(formula: str, data: Any) -> tuple[Design, Flags]:
     if design.response is None:
         raise ArgumentError(f"the formula {formula!r} needs the treatment to the left of ~")
     return design, frames.binary(design.response, f"the treatment {design.response_name}") == 1
+
+
+def treatment_name(design: Design) -> str:
+    """The treatment's column, without a formula's backticks; or else the expression for it."""
+    written = str(design.response_name)
+    columns = (name for name in design.data.columns if isinstance(name, str))
+    return next((name for name in columns if quoted(name) == written), written)
 
 
 def read_sampling_weights(s_weights: Any, data: pd.DataFrame, treated: Flags) -> Floats | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import frames
+from pyimpl.design import checks, frames
 from pyimpl.design.levels import as_factor, label
 from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Displayed, Floats
@@ -36,8 +36,10 @@ class TableOne(Displayed):
 
     def formatted(self, digits: int = 1) -> pd.DataFrame:
         """As a paper prints it: mean (SD) or count (%), and one SMD for each variable."""
+        digits = checks.count(digits, "digits", minimum=0, maximum=17)
         rows = self.before
-        first = ~rows["variable"].duplicated() | (rows["level"] == "")
+        # The first row is the sample's size, whose label a variable may share.
+        first = ~rows["variable"].where(rows.index > 0).duplicated()
         printed = {"Variable": rows["variable"].where(first, ""), "Level": rows["level"]}
         for suffix, table in (("", self.before), (", weighted", self.after)):
             if table is not None:
@@ -83,7 +85,8 @@ def table_one(
     frame = frames.as_frame(data)
     treated = frames.binary(treatment, "treatment", frame) == 1
     named = [value for value in (treatment, weights, s_weights) if isinstance(value, str)]
-    names = list(frame.columns.drop(named)) if variables is None else _listed(variables)
+    others = [name for name in frame.columns if name not in named]
+    names = others if variables is None else _listed(variables)
     if unknown := [name for name in _listed(factors) if name not in names]:
         raise ArgumentError(f"factors names {unknown[0]!r}, which is not among the variables")
     columns = {name: _read(frame, name, name in _listed(factors)) for name in names}
@@ -97,8 +100,8 @@ def table_one(
     )
 
 
-def _listed(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def _listed(names: Any) -> list[str]:
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def _read(frame: pd.DataFrame, name: str, as_levels: bool) -> Floats | pd.Categorical:
@@ -127,7 +130,7 @@ def _describe(columns: dict[str, Any], treated: Flags, weights: Floats) -> pd.Da
     for name, values in columns.items():
         if isinstance(values, pd.Categorical):
             missing = int(np.count_nonzero(values.codes < 0))
-            labels += [(name, label(level), missing) for level in values.categories]
+            labels += [(name, label(level) or '""', missing) for level in values.categories]
             numbers += _by_level(values, by_arm)
         else:
             labels.append((name, "", int(np.count_nonzero(np.isnan(values)))))

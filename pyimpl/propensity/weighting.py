@@ -106,7 +106,7 @@ def propensity_weights(
 
     return PropensityWeights(
         data=design.data,
-        treatment=str(design.response_name),
+        treatment=scores.treatment_name(design),
         treat=frozen(treated, np.int64),
         method="weighting",
         estimand=estimand,

@@ -287,6 +287,7 @@ PAIRS = [
             lalonde("cem", method="cem", estimand="ATE"),
             lalonde("cem-grouped", FEW, **_CEM),
             lalonde("cem-paired", BENT_ALL, method="cem", cutpoints=3, k2k=True),
+            lalonde("cem-equidistant", FEW, **_CEM, k2k=True),
             small("median-split", _LINE, method="cem", cutpoints="q2"),
             small("like-r-median", _LINE, method="cem", cutpoints="q2", like_r=True),
         ],
@@ -301,6 +302,7 @@ PAIRS = [
             "*": Exact(),
         },
         'method="optimal", ratio=2',
+        r_call='matchit(treat ~ age + race, data, method = "optimal", ratio = 2, tol = 1e-7)',
         packages=["MatchIt", "optmatch"],
         cases=[
             lalonde("default"),

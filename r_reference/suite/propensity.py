@@ -265,6 +265,7 @@ PAIRS = [
         cases=[
             _employment("pairs", "treat * (age + married)", matching={"ratio": 2}),
             _employment("overlap-weights", "treat + educ", weighting={"estimand": "ATO"}),
+            _employment("no-events", matching={"ratio": 1}, outcome="I(re78 > 0 & !treat) ~ treat"),
         ],
         strategy=_effects(models=1),
         recorded_examples=2,
