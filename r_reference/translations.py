@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from r_reference.errors import ParityError
 from r_reference.pairs import RFunction, Values
@@ -176,6 +177,9 @@ def simplified(value: Any) -> Any:
     """A value as a person would type it: whole numbers as integers, short vectors as lists."""
     if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= _LONGEST_LITERAL:
         return [simplified(element) for element in value.tolist()]
+    if isinstance(value, pd.Series) and isinstance(value.index, pd.RangeIndex):
+        # R pairs a vector with a frame's rows by position, whatever their names.
+        return value.array
     return (
         int(value)
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import sys
 import warnings
-from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from pyimpl.design import checks, frames
@@ -23,7 +24,13 @@ from pyimpl.errors import (
 )
 from pyimpl.estimates import Floats
 from pyimpl.models.brent import minimize_on_interval
-from pyimpl.sensitivity.bivariate import density, joint_cdf, joint_density
+from pyimpl.sensitivity.bivariate import (
+    chance_between,
+    density,
+    joint_cdf,
+    joint_density,
+    rare_rectangle,
+)
 from pyimpl.sensitivity.correlation import (
     LatentCorrelation,
     cut_influence,
@@ -33,8 +40,11 @@ from pyimpl.sensitivity.correlation import (
 )
 
 MOST_CATEGORIES = 100
+MOST_ITEMS = 200
+_LEAST_EIGENVALUE = 1e-12
 # A cell's chance is a difference of numbers near 1, so a smaller one has too few digits.
-_LEAST_CHANCE = 1e-13
+_RARE = 1e-7
+_LEAST_CHANCE = 1e-290
 
 
 def polychor(
@@ -100,20 +110,85 @@ def polychor(
     return LatentCorrelation.of("polychoric", rho, variance, table.cuts(at), n, n_dropped)
 
 
-def tetrachoric(x: Any, y: Any = None, *, correct: float = 0.5) -> LatentCorrelation:
+def tetrachoric(
+    x: Any, y: Any = None, *, correct: float = 0.5, like_r: bool = False
+) -> LatentCorrelation:
     """``polychor`` for two binary variables, where an empty cell counts as ``correct``.
 
-    In R, ``psych::tetrachoric(table)``.
+    In R, ``psych::tetrachoric(table)``. Without ``y``, ``x`` is a 2 by 2 table, its four cells, or
+    three shares: of the first trait, of the second, and of both. Shares have no standard error,
+    and their empty cells stay empty. ``like_r`` stops the search where R does.
 
     >>> round(tetrachoric([[40, 0], [20, 30]]).estimate, 4)
     0.9239
+    >>> round(tetrachoric([1 / 2, 1 / 2, 1 / 3]).estimate, 7)
+    0.5
     """
-    found = polychor(x, y, correct=correct)
-    if (shape := tuple(len(cuts) + 1 for cuts in found.thresholds)) != (2, 2):
+    if y is None and np.shape(x) == (3,):
+        first, second, both = (checks.probability(share, "a share", strict=False) for share in x)
+        x = [both, second - both, first - both, 1 - first - second + both]
+        if min(x) < -1e-15:
+            raise DataError(
+                f"no table has the shares {first:g} and {second:g}, with {both:g} in both"
+            )
+        x = np.maximum(x, 0)
+    if y is None and np.shape(x) == (4,):
+        x = np.reshape(x, (2, 2), order="F")
+    counts, n_dropped = _read_table(x, y)
+    if counts.shape != (2, 2):
         raise DataError(
-            f"a tetrachoric correlation needs a 2 by 2 table; got {shape}. Use polychor"
+            f"a tetrachoric correlation needs a 2 by 2 table; got {counts.shape}. "
+            "Use polychor, or for columns of items tetrachoric_matrix"
         )
-    return replace(found, kind="tetrachoric")
+    are_shares = counts.sum() < 1 + 1e-9
+    correct = checks.number(correct, "correct", low=0) * (not are_shares)
+    found = polychor(counts, correct=correct)
+    rho, variance = found.estimate, math.nan if are_shares else found.std_error**2
+    if checks.flag(like_r, "like_r"):
+        rho = _searched(counts, correct, np.concatenate(found.thresholds))
+    return LatentCorrelation.of("tetrachoric", rho, variance, found.thresholds, found.n, n_dropped)
+
+
+def tetrachoric_matrix(
+    x: Any, *, correct: float = 0.5, smooth: bool = True, like_r: bool = False
+) -> pd.DataFrame:
+    """The correlations of binary columns, each pair on its complete rows; ``psych::tetrachoric``.
+
+    With ``smooth``, a matrix that is not positive definite has its eigenvalues raised to just above
+    zero. Each pair has its own thresholds; with ``like_r``, as in R, each column has.
+
+    >>> items = {"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 1, 0, 1, 1]}
+    >>> round(float(tetrachoric_matrix(items).loc["a", "b"]), 7)
+    0.5
+    """
+    frame = frames.as_frame(pd.DataFrame(x) if isinstance(x, np.ndarray) else x, "x")
+    if frame.shape[1] > MOST_ITEMS:
+        raise LimitError(f"x has {frame.shape[1]} columns; the limit is {MOST_ITEMS}")
+    items = [column for _, column in frame.items()]
+    matrix = np.eye(len(items))
+    for i, j in combinations(range(len(items)), 2):
+        rho = tetrachoric(items[i], items[j], correct=correct).estimate
+        if checks.flag(like_r, "like_r"):
+            margins = (_read_table(items[k], items[k])[0].diagonal() for k in (i, j))
+            cuts = np.concatenate([*map(cuts_of, margins)])
+            rho = _searched(_read_table(items[i], items[j])[0], correct, cuts)
+        matrix[i, j] = matrix[j, i] = rho
+    values, vectors = np.linalg.eigh(matrix)
+    if checks.flag(smooth, "smooth") and values[0] < 2.0**-52:
+        warnings.warn(
+            "the matrix was not positive definite, and is smoothed", DataWarning, stacklevel=2
+        )
+        root = vectors * np.sqrt(
+            np.where(values < _LEAST_EIGENVALUE, 100 * _LEAST_EIGENVALUE, values)
+        )
+        root /= np.linalg.norm(root, axis=1, keepdims=True)
+        matrix = root @ root.T
+    return pd.DataFrame(matrix, frame.columns, frame.columns)
+
+
+def _searched(counts: Floats, correct: float, cuts: Floats) -> float:
+    table = _Table(np.where(counts == 0, correct, counts))
+    return table.search_like_r(np.array([0.0, *cuts]), 1.0)
 
 
 def ordinal_codes(values: Any, name: str) -> Any:
@@ -175,30 +250,32 @@ class _Table:
         below[1:-1, -1], below[-1, 1:-1], below[-1, -1] = special.ndtr(a), special.ndtr(b), 1
         return _differences(below)
 
+    def seen_chances(self, at: Floats) -> Floats:
+        """With all the digits of a stray observation's cell, and 1 for an empty cell."""
+        chances = np.where(self.seen, self.chances(at), 1)
+        for i, j in zip(*np.nonzero(chances < _RARE), strict=True):
+            a, b = map(_edges, self.cuts(at))
+            chances[i, j] = rare_rectangle(a[i : i + 2], b[j : j + 2], at[0])
+        return chances
+
     def likelihood(self, at: Floats) -> tuple[float, Floats]:
         rho, (a, b) = at[0], self.cuts(at)
-        if not abs(rho) < 1 or not (chances := self.chances(at)[self.seen]).min() > _LEAST_CHANCE:
+        if not abs(rho) < 1 or not (chances := self.seen_chances(at)).min() > _LEAST_CHANCE:
             return -math.inf, np.full(len(at), np.nan)
-        ratios = np.zeros(self.counts.shape)
-        ratios[self.seen] = self.counts[self.seen] / chances
-        corners = _differences(ratios)
-        spread = math.sqrt(1 - rho * rho)
-        column = a[:, None]
-        by_a = (corners * special.ndtr((b - rho * column) / spread)).sum(axis=1)
-        by_b = (corners * special.ndtr((column - rho * b) / spread)).sum(axis=0)
+        ratios = self.counts / chances
         gradient = [
-            [(corners * joint_density(column, b, rho)).sum()],
-            density(a) * (by_a + ratios[:-1, -1] - ratios[1:, -1]),
-            density(b) * (by_b + ratios[-1, :-1] - ratios[-1, 1:]),
+            [(_differences(ratios) * joint_density(a[:, None], b, rho)).sum()],
+            _threshold_slopes(ratios, a, b, rho),
+            _threshold_slopes(ratios.T, b, a, rho),
         ]
-        return float(self.counts[self.seen] @ np.log(chances)), np.concatenate(gradient)
+        return float(np.vdot(self.counts, np.log(chances))), np.concatenate(gradient)
 
     def two_step_variance(self, at: Floats, curvature: Floats) -> float:
         """The delta method on the cells' shares; ``curvature`` is rho's row of the information."""
         a, b = self.cuts(at)
         slopes = np.zeros((len(a) + 2, len(b) + 2))
         slopes[1:-1, 1:-1] = joint_density(a[:, None], b, at[0])
-        scores = _differences(slopes) / np.where(self.seen, self.chances(at), 1)
+        scores = _differences(slopes) / self.seen_chances(at)
         by_row, by_column = (
             cut_influence(margin) @ (part / density(cuts)) / self.counts.sum()
             for margin, part, cuts in zip(self.margins, self.cuts(curvature), (a, b), strict=True)
@@ -220,6 +297,17 @@ class _Table:
         return minimize_on_interval(
             loss, -maxcor, maxcor, absolute=epsilon**0.25, relative=epsilon**0.5
         )
+
+
+def _edges(cuts: Floats) -> Floats:
+    return np.concatenate([[-np.inf], cuts, [np.inf]])
+
+
+def _threshold_slopes(ratios: Floats, cuts: Floats, other_cuts: Floats, rho: float) -> Floats:
+    """Raising a row's threshold moves chance into each of its cells from the next row's."""
+    limits = (_edges(other_cuts) - rho * cuts[:, None]) / math.sqrt(1 - rho * rho)
+    moved = chance_between(limits[:, :-1], limits[:, 1:])
+    return density(cuts) * (moved * (ratios[:-1] - ratios[1:])).sum(axis=1)
 
 
 def _differences(grid: Floats) -> Floats:

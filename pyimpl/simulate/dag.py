@@ -15,7 +15,15 @@ from pyimpl.design import checks
 from pyimpl.errors import ArgumentError, FormulaError, LimitError, PyimplError
 from pyimpl.estimates import Displayed
 from pyimpl.simulate.equations import Context, Equation, equation
-from pyimpl.simulate.nodes import MAX_COLUMNS, Action, Node, column_name, node, number_vectors
+from pyimpl.simulate.nodes import (
+    MAX_COLUMNS,
+    Action,
+    Joint,
+    Node,
+    column_name,
+    node,
+    number_vectors,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +43,7 @@ class Step:
     parameters: dict[str, Equation]
     efu: Equation | None
     is_attribute: bool
+    joint: Joint | None = None
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -78,7 +87,7 @@ class DAG(Displayed):
 
     def __init__(
         self,
-        nodes: Iterable[Node | Action] = (),
+        nodes: Iterable[Node | list[Node] | Action] = (),
         *,
         latent_v: str | Iterable[str] = (),
         constants: Mapping[str, Any] | None = None,
@@ -99,7 +108,7 @@ class DAG(Displayed):
             for name in (None, *self.actions):
                 self.steps(name)
 
-    def __add__(self, part: Node | Action) -> DAG:
+    def __add__(self, part: Node | list[Node] | Action) -> DAG:
         # A node may read one that is added later, so the checks wait for the first use.
         grown = self.with_target(self.target)
         vars(grown).update(actions=dict(self.actions), _slots=dict(self._slots), _plans={})
@@ -135,12 +144,16 @@ class DAG(Displayed):
 
         return plot_dag(self, action, ax)
 
-    def _take(self, part: Node | Action, *, may_replace: bool) -> None:
+    def _take(self, part: Node | list[Node] | Action, *, may_replace: bool) -> None:
         if isinstance(part, Action):
             if earlier := self.actions.get(part.name):
                 attributes = {**earlier.attributes, **part.attributes}
                 part = Action(part.name, earlier.nodes + part.nodes, attributes)
             vars(self)["actions"][part.name] = part
+            return
+        if isinstance(part, list) and all(isinstance(each, Node) for each in part):
+            for each in part:
+                self._take(each, may_replace=may_replace)
             return
         if not isinstance(part, Node):
             raise ArgumentError(f"a DAG is made of node() and action(); got {part!r:.60}")
@@ -172,7 +185,14 @@ class DAG(Displayed):
                 parameters = {k: equation(v, context, steps) for k, v in source.parameters.items()}
                 efu = equation(source.efu, context, steps) if source.efu else None
             steps[column] = Step(
-                column, source.name, time, source.distr, parameters, efu, column in attributes
+                column,
+                source.name,
+                time,
+                source.distr,
+                parameters,
+                efu,
+                column in attributes,
+                source.joint,
             )
         _check_order(steps)
         return tuple(steps.values())
@@ -197,7 +217,7 @@ class DAG(Displayed):
         rows = [
             (
                 column,
-                getattr(source.distr, "__name__", source.distr),
+                "rmvnorm" if source.joint else getattr(source.distr, "__name__", source.distr),
                 ", ".join(
                     f"{k} = {getattr(v, '__name__', v)}" for k, v in source.parameters.items()
                 ),

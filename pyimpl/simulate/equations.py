@@ -19,7 +19,7 @@ from pyimpl.design.evaluate import PREDEFINED, Scope, matched
 from pyimpl.design.syntax import Node, branching, parse, symbol
 from pyimpl.design.values import Matrix, Value, from_column, is_logical, numbers, scalar
 from pyimpl.errors import ArgumentError, FormulaError, UnsupportedError
-from pyimpl.simulate.nodes import column_name
+from pyimpl.simulate.nodes import MAX_COLUMNS, column_name
 
 Data = Mapping[str, NDArray[Any]]
 Rows = slice | NDArray[np.intp]
@@ -159,6 +159,10 @@ def _resolved(node: Node, context: Context) -> Node:
     if node.calls("[", ".", ":", "seq"):
         values = _fixed(first if node.head == "." else node, context)
         return _side_by_side(node, [_literal(value) for value in values])
+    if node.calls("rep") and len(node.arguments) == 2 and not any(node.tags):
+        values, repeats = (_fixed(each, context) for each in node.arguments)
+        repeats = checks.count(scalar(repeats), "the times of rep", maximum=MAX_COLUMNS)
+        return _side_by_side(node, [_literal(value) for value in np.tile(values, repeats)])
     if node.calls("if", "ifelse") and (taken := _taken_branch(node, context)):
         return taken
     if node.calls("%in%"):

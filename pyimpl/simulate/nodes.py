@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from pyimpl.errors import ArgumentError, UnsupportedError
 from pyimpl.simulate.distributions import DISTRIBUTIONS
 
 MAX_COLUMNS = 10_000
+
+
+class Joint(NamedTuple):
+    """Normal noise that the nodes of a ``group`` share, and this node's ``loadings`` on it."""
+
+    group: str
+    loadings: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +31,7 @@ class Node:
     parameters: Mapping[str, Any]
     times: tuple[int | None, ...]
     efu: bool | str | None
+    joint: Joint | None = None
 
 
 @dataclass(frozen=True, eq=False)

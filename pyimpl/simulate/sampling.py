@@ -95,6 +95,7 @@ def _draw_all(
     data: Columns = {}
     followed: Followed = None
     carried = np.empty(0, dtype=np.intp)
+    noises: Columns = {}
     for step in steps:
         with naming(step.column):
             common = step.column in seeds
@@ -104,6 +105,12 @@ def _draw_all(
             if followed is not None:
                 drawn, values = values, np.full(n, np.nan)
                 values[followed] = drawn
+            if step.joint:
+                group, loadings = column_name(step.joint.group, step.time), step.joint.loadings
+                if group not in noises:
+                    source, rows = (RStream(seeds[group]), None) if common else (stream, followed)
+                    noises[group] = _shared_noise(source, n, rows, len(loadings))
+                values = values + noises[group] @ loadings
             before = column_name(step.name, (step.time or 0) - 1)
             if len(carried) and before in data:
                 values[carried] = data[before][carried]
@@ -155,6 +162,14 @@ def _draw(
         message = f"node {step.column}: probabilities that add up to more than 1 were scaled down"
         warnings.warn(message, DataWarning, stacklevel=5)
     return out
+
+
+def _shared_noise(stream: RStream, n: int, followed: Followed, width: int) -> NDArray[Any]:
+    """Standard normals, subject after subject."""
+    noise = np.full((n, width), np.nan)
+    rows = np.arange(n) if followed is None else followed
+    noise[rows] = stream.rnorm(len(rows) * width).reshape(-1, width)
+    return noise
 
 
 def _check_shapes(parameters: Columns) -> bool:

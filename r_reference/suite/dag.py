@@ -115,8 +115,13 @@ def _static_cases() -> list[Case]:
 _FOLLOW_UP = Case("dynamic-rules", {"nodes": _SURVIVAL, "actions": _RULES, **_RUN})
 _CENSORING = {"half": intervention(spec("C", "rbern", _TIMES, prob=0.5))}
 _LAGGED = listed(spec("L", "runif", [0, 1], min="ifelse(t == 0, 0, L[t-1])", max=1))
+_COUNTED = listed(
+    spec("L", "rbern", _TIMES, prob=0.5),
+    spec("N", "rconst", _TIMES, const="sum(I(L[0:t] == rep(0, t + 1)))"),
+)
 _LONGITUDINAL_CASES = [
     _FOLLOW_UP,
+    Case("repeated-constants", {"nodes": _COUNTED, **_RUN}),
     Case("ifelse-on-time", {"nodes": _LAGGED, **_RUN}),
     Case("ifelse-on-time-like-r", {"nodes": _LAGGED, "like_r": True, **_RUN}),
     Case("static-regimens", {"nodes": _SURVIVAL, "actions": _REGIMENS, **_RUN}),

@@ -37,9 +37,10 @@ def _r(name: str) -> RFunction:
 def _node(node: Arguments) -> Invoke:
     efu = _FLAGS.get(node["efu"], node["efu"])
     options = {name: value for name, value in (("t", node["t"]), ("efu", efu)) if value is not None}
-    return Invoke(
-        PI, "node", [node["name"], node["distr"]], options | keywords(dict(node["parameters"]))
-    )
+    options |= keywords(dict(node["parameters"]))
+    if node["distr"] == "mvtnorm::rmvnorm":
+        return Invoke(PI, "normal_nodes", [listed(node["name"])], options)
+    return Invoke(PI, "node", [node["name"], node["distr"]], options)
 
 
 def _dag(arguments: Arguments) -> Invoke:

@@ -29,7 +29,7 @@ from r_reference.suite.translating import (
     stream,
     tolerances_of,
 )
-from r_reference.translations import Invoke, Translation
+from r_reference.translations import Invoke, Translation, UntranslatedError
 
 _FILE = "translate_models.R"
 # These only choose which pieces R keeps in the fit, or what it prints.
@@ -94,6 +94,14 @@ def _polychor(arguments: Arguments) -> Invoke:
     return Invoke(
         PI, "polychor", leading(arguments, "x"), keywords(arguments, "thresholds") | searched
     )
+
+
+def _tetrachoric(arguments: Arguments) -> Invoke:
+    shape = np.shape(arguments.get("x"))
+    if arguments.get("y") is not None:
+        raise UntranslatedError("the correlations between two sets of items")
+    name = "tetrachoric_matrix" if len(shape) == 2 and shape != (2, 2) else "tetrachoric"
+    return function(name, "x", like_r=True)(arguments)
 
 
 _CORRELATION = {
@@ -267,7 +275,7 @@ TRANSLATIONS = [
             {"rho": _CORRELATION["rho"]},
         )
         for name, call in (
-            ("tetrachoric", function("tetrachoric", "x", like_r=True)),
+            ("tetrachoric", _tetrachoric),
             ("biserial", function("biserial", "x", "y")),
         )
     ),

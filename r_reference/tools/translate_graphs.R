@@ -9,18 +9,26 @@ parameter_text <- function(text) {
   paste(trimws(lines), collapse = "\n")
 }
 
+# A list of nodes, since constants that are defined together can stand apart.
 node_inputs <- function(node) {
-  if (length(node$mv.names) > 1) stop("a multivariate node, of ", node$distr)
-  parameters <- Filter(length, node$dist_params)
-  if (!all(vapply(parameters, is.character, NA))) stop("a parameter that is passed as is")
-  list(
-    name = if (is.null(node$t)) node$name else sub("_[0-9]+$", "", node$name),
-    distr = node$distr,
-    t = node$t,
-    efu = node$EFU,
-    parameters = lapply(parameters, parameter_text)
-  )
+  names <- if (is.null(node$t)) node$mv.names else sub("_[0-9]+$", "", node$mv.names)
+  texts <- lapply(Filter(length, node$dist_params), parameter_text)
+  described <- function(name, parameters) {
+    list(name = name, distr = node$distr, t = node$t, efu = node$EFU, parameters = parameters)
+  }
+  if (length(names) == 1) return(list(described(names, texts)))
+  parsed <- lapply(texts, str2lang)
+  if (node$distr == "mvtnorm::rmvnorm") {
+    return(list(described(names, lapply(parsed, eval, list(t = node$t), node$node.env))))
+  }
+  parts <- as.list(parsed$const)
+  if (length(parts) != length(names) + 1 || !identical(parts[[1]], quote(c))) {
+    stop("a multivariate node of ", node$distr, "(", paste(texts, collapse = ", "), ")")
+  }
+  unname(Map(function(name, part) described(name, list(const = deparse1(part))), names, parts[-1]))
 }
+
+nodes_inputs <- function(nodes) do.call(c, unname(lapply(nodes, node_inputs)))
 
 # The numbers that the equations read from the workspace.
 constants_of <- function(nodes, defined) {
@@ -33,15 +41,15 @@ constants_of <- function(nodes, defined) {
 }
 
 dag_inputs <- function(dag, actions) {
-  nodes <- unname(lapply(dag, node_inputs))
+  nodes <- nodes_inputs(dag)
   replaced <- lapply(actions, function(action) unclass(action)[unique(attr(action, "actnodes"))])
-  defined <- c(vapply(nodes, `[[`, "", "name"), unlist(lapply(actions, attr, "attnames")))
+  defined <- c(unlist(lapply(nodes, `[[`, "name")), unlist(lapply(actions, attr, "attnames")))
   list(
     nodes = nodes,
     latent = attr(dag, "latent.v"),
     constants = constants_of(c(unclass(dag), do.call(c, unname(replaced))), defined),
     actions = Map(function(action, nodes) {
-      list(nodes = unname(lapply(nodes, node_inputs)), attributes = attr(action, "attrs"))
+      list(nodes = nodes_inputs(nodes), attributes = attr(action, "attrs"))
     }, actions, replaced)
   )
 }
