@@ -121,6 +121,6 @@ def test_writing_keeps_links_permissions_and_pipes(tmp_path):
     assert (link.is_symlink(), real.read_text()) == (True, "new")
     assert stat.S_IMODE(real.stat().st_mode) == 0o600
     os.mkfifo(pipe)
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         write_atomically(pipe, "new")
         assert reader.read() == "new"

@@ -81,6 +81,7 @@ def test_the_first_variable_to_diverge_leads(compare):
     [
         ("a <- 1", "b = 1", "nothing was compared"),
         ("a <- NA", "a = float('nan')", "nothing was compared"),
+        ("get <- function(...) 1; a <- 2", "a = 1", "First to diverge: a"),
         ("a <- 1e-12", "a = 5e-9", "First to diverge: a"),
         ("a <- c(x = 1, y = 2)", "a = {'y': 1, 'x': 2}", "First to diverge: a"),
         ("a <- 1\nstop('no')", "a = 1", "analysis.R stopped early: line 2: no"),
@@ -111,3 +112,14 @@ def test_a_scaled_column_and_a_closing_exit_are_compared(compare):
     )
     assert finished.status == 0
     assert "2 agrees" in finished.text
+
+
+@pytest.mark.parametrize(
+    ("r_column", "python_column"), [("list(1, 2)", "[1, 2]"), ("cut(d$x, 2)", "pd.cut(d.x, 2)")]
+)
+def test_an_odd_column_does_not_hide_the_rest_of_its_frame(compare, r_column, python_column):
+    finished = compare(
+        f"n <- 2; d <- data.frame(x = 1:2); d$odd <- {r_column}",
+        f"import pandas as pd\nn = 2\nd = pd.DataFrame({{'x': [1, 3]}})\nd['odd'] = {python_column}",
+    )
+    assert finished.text.startswith("First to diverge: d.x")

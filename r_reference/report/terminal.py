@@ -70,7 +70,9 @@ def show_pairs(checks: Sequence[Check], *, verbose: bool = False) -> None:
                 )
             )
         _show_details(out, check, verbose)
-    out.print("\ndigits: the fewest significant digits shared with R, among the outputs that agree")
+    out.print(
+        "\ndigits: the fewest shared with R among the outputs that agree, on each tolerance's scale"
+    )
     out.print(f"pairs: {tally(check.verdict for check in checks)}", style="bold")
 
 

@@ -93,7 +93,7 @@ def _run_python(script: Path, names: list[str], timeout: float) -> dict[str, Des
         raise _StoppedError(f"{script} stopped early: Python quit (status {process.returncode})")
     if "error" in answer:
         raise _StoppedError(f"{script} stopped early: {answer['error']}")
-    return dict(answer["variables"])
+    return {name: _decoded(value) for name, value in answer["variables"].items()}
 
 
 def _by_name(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
@@ -118,14 +118,23 @@ def _compare(
     if port is None or reference is None or "other" in port or "other" in reference:
         if (reference or {}).get("other") != "function":
             yield Comparison("", name, Verdict.NOT_RUN, reason=_why_not(port, reference))
-    elif "parts" in port and "parts" in reference:
-        yield from _unlike(name, port["parts"], reference["parts"])
-        for key, ours, theirs in _by_name(port["parts"], reference["parts"]):
-            yield from _compare(f"{name}.{key}", ours, theirs, tolerance)
+    elif (ours := _parts(port)) is not None and (theirs := _parts(reference)) is not None:
+        yield from _unlike(name, ours, theirs)
+        for key, own, other in _by_name(ours, theirs):
+            yield from _compare(f"{name}.{key}", own, other, tolerance)
     else:
-        yield from _compare_plain(
-            name, _plain(port, codec.decode), _plain(reference, lambda x: x), tolerance
-        )
+        yield from _compare_plain(name, _plain(port), _plain(reference), tolerance)
+
+
+def _parts(described: Described) -> Mapping[str, Described] | None:
+    """A list's elements, a fit's estimates or a frame's columns."""
+    ((form, content),) = described.items()
+    if form == "parts":
+        return dict(content)
+    is_frame = isinstance(content, pd.DataFrame) and not values.is_matrix(content)
+    if form == "fit" or (is_frame and content.columns.is_unique):
+        return {str(key): {"data": part} for key, part in content.items()}
+    return None
 
 
 def _unlike(name: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[Comparison]:
@@ -146,30 +155,21 @@ def _why_not(port: Described | None, reference: Described | None) -> str:
     return f"{side}'s {kind} cannot be compared; assign its numbers to a variable"
 
 
-def _plain(described: Described, decode: Any) -> Any:
+def _decoded(described: Described) -> Described:
     ((form, content),) = described.items()
     if form == "parts":
-        return {key: _plain(part, decode) for key, part in content.items()}
-    return content if form == "other" else decode(content)
+        return {form: {key: _decoded(part) for key, part in content.items()}}
+    return {form: codec.decode(content)}
+
+
+def _plain(described: Described) -> Any:
+    ((form, content),) = described.items()
+    return {key: _plain(part) for key, part in content.items()} if form == "parts" else content
 
 
 def _compare_plain(
     name: str, port: Any, reference: Any, tolerance: Tolerance
 ) -> Iterator[Comparison]:
-    by_column = all(
-        isinstance(side, pd.DataFrame) and side.columns.is_unique for side in (port, reference)
-    ) and not values.is_matrix(reference)
-    if by_column or (isinstance(port, dict) and isinstance(reference, dict)):
-        ours, theirs = (
-            {str(key): part for key, part in side.items()} for side in (port, reference)
-        )
-        yield from _unlike(name, ours, theirs)
-        for key, own, other in _by_name(ours, theirs):
-            if own is None or other is None:
-                yield Comparison("", f"{name}.{key}", Verdict.NOT_RUN, reason=_why_not(own, other))
-            else:
-                yield from _compare_plain(f"{name}.{key}", own, other, tolerance)
-        return
     if all(isinstance(side, pd.Series | pd.DataFrame) for side in (port, reference)):
         labels = [label for axis in reference.axes for label in values.text_labels(axis) or ()]
         if not {label for axis in port.axes for label in axis} <= set(labels):

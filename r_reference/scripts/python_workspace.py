@@ -39,6 +39,8 @@ def describe(value: Any, depth: int = 0) -> dict[str, Any]:
     try:
         return {"data": codec.encode(value)}
     except (TransferError, RecursionError):
+        if isinstance(value, pd.DataFrame):  # One odd column must not hide the others.
+            return describe(dict(value.items()), depth)
         return {"other": type(value).__name__}
 
 

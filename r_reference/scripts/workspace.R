@@ -37,7 +37,8 @@ describe <- function(x, depth = 0) {
     for (at in which(vapply(x, is.matrix, NA))) x[[at]] <- x[[at]][, 1]
     return(list(data = x))
   }
-  if (is.object(x)) {
+  # Any other frame goes column by column, so that an odd one does not hide the rest.
+  if (is.object(x) && !is.data.frame(x)) {
     estimate <- tryCatch(stats::coef(x), error = function(e) NULL)
     covariance <- tryCatch(as.matrix(stats::vcov(x)), error = function(e) NULL)
     if (is.numeric(estimate) && is.null(dim(estimate)) && !is.null(names(estimate))) {
@@ -57,6 +58,9 @@ describe <- function(x, depth = 0) {
 
 # Each variable with the line that last changed it, in that order.
 workspace <- function(code, directory) {
+  # The script's own get() or c(), or a package's, must not stand in for base R's in this file.
+  home <- environment(workspace)
+  parent.env(home) <- .BaseNamespaceEnv
   seen <- new.env()
   changed_on <- integer()
   run_script(code, directory, after = function(line) {
