@@ -233,6 +233,7 @@ def test_polars_gives_the_same_fit():
         ({"family": "Gamma"}, DataError, "above zero"),
         ({"family": "poisson", "link": "sqrt"}, UnsupportedError, "sqrt"),
         ({"formula": "y ~ x + I(2 * x)", "singular_ok": False}, DataError, "singular fit"),
+        ({"data": DATA.assign(y=np.resize([*"abc"], len(DATA)))}, DataError, "text with 3 values"),
         ({"maxit": 0}, ArgumentError, "maxit"),
         ({"subset": "x > Inf"}, DataError, "selects no row"),
         ({"etastart": DATA.x}, UnsupportedError, "etastart"),

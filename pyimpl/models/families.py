@@ -125,6 +125,12 @@ def prepare_response(
             raise DataError(f"the response {name} is a factor or text; {family.name} needs numbers")
         if len(response.categories) < 2:
             raise DataError(f"the response {name} has one level, so neither outcome is a success")
+        is_text = name in design.data and design.data[name].dtype != "category"
+        if is_text and len(response.categories) > 2:
+            raise DataError(
+                f"the response {name} is text with {len(response.categories)} values; recode it, "
+                "or make it a factor whose first level is failure"
+            )
         y = (response.codes > 0).astype(np.float64)
     elif response.ndim == 2:
         if not binomial or response.shape[1] != 2:

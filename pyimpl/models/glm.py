@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.design import checks, frames
-from pyimpl.design.evaluate import evaluate
-from pyimpl.design.matrix import Design, build_design
+from pyimpl.design.matrix import Design
+from pyimpl.design.subsets import design_of_subset
 from pyimpl.errors import ConvergenceWarning, DataError, DataWarning, FitError, SeparationWarning
 from pyimpl.estimates import Estimates, Floats, frozen
 from pyimpl.models.families import Family, are_whole, as_family, prepare_response
@@ -213,21 +213,8 @@ def _design(
         extras["weights"] = frames.weights(weights, "weights", frame, missing=True)
     if offset is not None:
         extras["offset"] = frames.numeric(offset, "offset", frame, missing=True)
-    if subset is None:
-        policy = "fail" if na_action == "fail" else "omit"
-        return build_design(formula, frame, extras=extras, na_action=policy), asked
-    mask = evaluate(subset, frame) if isinstance(subset, str) else subset
-    flags = frames.binary(mask, "subset", frame, missing=True, both=False)
-    if not (flags == 1).any():
-        raise DataError("subset selects no row")
-    extras["subset"] = np.where(flags == 1, 1.0, np.nan)
-    design = build_design(formula, frame, extras=extras)
-    # As in R, a row whose flag is missing counts as chosen and incomplete.
-    asked["chosen"] = chosen = flags != 0
-    chosen.flags.writeable = False
-    if na_action == "fail" and (incomplete := chosen.sum() - len(design.rows)):
-        raise DataError(f"{incomplete} rows of the subset have missing values")
-    return design, asked
+    design, chosen = design_of_subset(formula, frame, subset, extras=extras, na_action=na_action)
+    return design, asked | ({} if chosen is None else {"chosen": chosen})
 
 
 def _finished(fit: Fit, asked: dict[str, Any], singular_ok: bool) -> Fit:

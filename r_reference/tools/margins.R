@@ -15,7 +15,7 @@ margins_table <- function(formula, data, family = NULL, link = NULL, weights = N
 }
 
 # What one rounding of the linear predictor does to each standard error, once divided by the step
-# in the variable and by the step in the coefficients.
+# in the variable and by the step in the coefficients. Over many rows the roundings partly cancel.
 difference_noise <- function(fit, covariance, table, data, options) {
   eps <- if (is.null(options$eps)) 1e-7 else options$eps
   width <- vapply(seq_len(nrow(table)), function(row) {
@@ -27,7 +27,7 @@ difference_noise <- function(fit, covariance, table, data, options) {
   size <- max(1, abs(model.matrix(fit)) %*% abs(coef(fit))) * if (inherits(fit, "glm")) {
     max(1, fit$family$mu.eta(fit$linear.predictors))
   } else 1
-  .Machine$double.eps * size / width / eps * sum(sqrt(diag(covariance)))
+  .Machine$double.eps * size / width / eps * sum(sqrt(diag(covariance))) * min(1, 2 / sqrt(nrow(data)))
 }
 
 # The same averages with no step at all: stats::D differentiates the fitted mean, first in each
