@@ -236,6 +236,11 @@ def _learner_cases(library: Sequence[str], *, prescreen: bool = False) -> list[C
     ]
 
 
+def _gam_on_few_missing(given: Values, _outputs: Values) -> bool:
+    lost = (given["data"]["seen"] == 0).sum() if "delta" in given["columns"] else 0
+    return bool(0 < lost < 10) and "SL.gam" in given["options"]["g_delta_sl_library"]
+
+
 def _bart_case(name: str, *data: Any, **options: Any) -> Case:
     chosen: dict[str, Any] = libraries(["SL.glm", "SL.shortBart"]) | {
         "v_q": 2,
@@ -359,6 +364,7 @@ PAIRS = [
         cases=partial(_learner_cases, ["SL.glm", "SL.gam", "SL.glmnet"], prescreen=True),
         strategy=_with_learners(["SL.gam", "SL.glmnet"], prescreen=True),
         packages=["tmle", "SuperLearner", "gam", "glmnet"],
+        situations={"gam on a few missing outcomes": _gam_on_few_missing},
         benchmarks=[_benchmark("seven learners", (300, 1000), 6, **libraries(SEVEN), **LEGACY)],
     ),
     _pair(
