@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import pyimpl as pi
 from pyimpl.errors import DataWarning, PyimplError
@@ -148,6 +148,45 @@ def test_raw_data_give_their_tables_correlation():
     assert (found.n, found.n_dropped) == (188, 1)
 
 
+def test_a_stray_observation_far_from_the_diagonal_keeps_its_digits():
+    counts = np.array(
+        [[5000, 100, 0, 1], [100, 5000, 100, 0], [0, 100, 5000, 100], [0, 0, 100, 5000]]
+    )
+    found = pi.polychor(counts)
+    rows, columns = ([-9, *cuts, 9] for cuts in found.thresholds)
+
+    def log_likelihood(rho):
+        total, spread = 0, np.sqrt(1 - rho**2)
+        for i, j in zip(*np.nonzero(counts), strict=True):
+            x = np.linspace(rows[i], rows[i + 1], 100_001)
+            low, high = ((cut - rho * x) / spread for cut in columns[j : j + 2])
+            inside = special.ndtr(-low) - special.ndtr(-high)
+            total += counts[i, j] * np.log(np.trapezoid(stats.norm.pdf(x) * inside, x))
+        return total
+
+    below, at, above = (log_likelihood(found.estimate + shift) for shift in (-1e-5, 0, 1e-5))
+    assert below < at > above
+
+
+def test_a_tiny_odds_ratio_mirrors_its_inverse():
+    tiny = pi.tetrachoric_from_odds_ratio(1e-7, 0.7, 0.7)
+    assert tiny == pytest.approx(-pi.tetrachoric_from_odds_ratio(1e7, 0.3, 0.7), abs=1e-9)
+    assert -1 <= pi.tetrachoric_from_odds_ratio(1e-18, 0.7, 0.7) < tiny
+
+
+def test_an_impossible_confidence_limit_is_left_missing():
+    given = {"model": "linear", "p_treatment": 0.3, "p_outcome": 0.1}
+    with pytest.warns(DataWarning, match="confidence limit"):
+        found = pi.l_table(0.05, conf_int=(-0.2, 0.3), **given).locate(rho_tu=0.1, rho_yu=0.1)
+    alone = [pi.l_table(effect, **given).evaluate(0.1, 0.1).item() for effect in (0.05, 0.3)]
+    assert np.isnan(found.conf_int[0])
+    assert [found.estimate, found.conf_int[1]] == alone
+
+
+def logistic(formula):
+    return pi.glm(formula, pi.datasets.load("birthwt"), family="binomial")
+
+
 def test_plots_mark_the_look_up():
     grid = pi.LTableGrid(rho_tu=0.625, rho_yu=0.062, replicates=2, step=0.1)
     for options in {}, {"as_published": True, "grid": grid, "seed": 1}:
@@ -180,6 +219,17 @@ def test_plots_mark_the_look_up():
         (
             lambda: pi.l_table(pi.lm("bwt ~ age", pi.datasets.load("birthwt")), term="age"),
             "treatment age",
+        ),
+        (lambda: pi.l_table(logistic("low ~ smoke * age"), term="smoke"), "has smoke:age"),
+        (lambda: pi.l_table(logistic("low ~ 0 + factor(ui)"), term="factor(ui)1"), "not an effect"),
+        (lambda: pi.e_value(logistic("low ~ ui"), term="(Intercept)", rare=True), "not an effect"),
+        (lambda: pi.e_value(2, term="smoke"), "is a number"),
+        (lambda: pi.l_table(0.7, **SHARES).evaluate([50], [0.1]), "from -1 to 1"),
+        (
+            lambda: pi.confounding_analysis(
+                "smoke ~ factor(ui)", pi.datasets.load("birthwt"), outcomes="ui", rho_tu=0, rho_yu=0
+            ),
+            "also in the propensity model",
         ),
         (lambda: pi.e_value(2, measure="OR"), "rare=True or rare=False"),
         (

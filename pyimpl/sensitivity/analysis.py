@@ -120,7 +120,7 @@ def confounding_analysis(
     >>> found.table["crude_or"].round(3).item()
     2.022
     """
-    names = [outcomes] if isinstance(outcomes, str) else list(outcomes)
+    names = [outcomes] if isinstance(outcomes, str) else list(outcomes) if np.ndim(outcomes) else []
     if not names or len(set(names)) < len(names):
         raise ArgumentError(f"outcomes must name one or more different columns; got {outcomes!r}")
     by_outcome = rho_yu if isinstance(rho_yu, Mapping) else dict.fromkeys(names, rho_yu)
@@ -129,9 +129,10 @@ def confounding_analysis(
             f"rho_yu must have a correlation for each of {names}; got {list(by_outcome)}"
         )
     sample = propensity_weights(formula, data, estimand="ATM")
+    assert sample.model is not None
     parts, located, n_dropped = [], {}, {}
     for name in names:
-        if name in sample.variables:
+        if name in sample.model.design.data_variables:
             raise ArgumentError(f"the outcome {name} is also in the propensity model")
         y = frames.binary(name, "outcome", sample.data, missing=True)
         cells = np.bincount((2 * sample.treat + y)[~np.isnan(y)].astype(int), minlength=4)

@@ -20,6 +20,24 @@ def density(x: Any) -> Any:
     return np.exp(-0.5 * x * x) / _ROOT_TWO_PI
 
 
+def chance_between(low: Any, high: Any) -> Any:
+    """P(low < X < high), from the nearer tail, which keeps the digits of a small chance."""
+    side = np.where(low > 0, -1.0, 1.0)
+    return side * (special.ndtr(side * high) - special.ndtr(side * low))
+
+
+def rare_rectangle(x_limits: Floats, y_limits: Floats, rho: float) -> float:
+    """The chance of a rectangle, to a relative precision that ``joint_cdf`` lacks in the tails."""
+    from scipy.integrate import quad
+
+    (low, high), spread = y_limits, math.sqrt((1 - rho) * (1 + rho))
+
+    def along(x: float) -> float:
+        return density(x) * chance_between((low - rho * x) / spread, (high - rho * x) / spread)
+
+    return float(quad(along, *x_limits, epsabs=0, epsrel=1e-11, full_output=True)[0])
+
+
 def joint_cdf(h: Any, k: Any, rho: float) -> Floats:
     """P(X < h, Y < k), to an absolute 1e-16, by Owen's (1956) T function. Needs |rho| < 1."""
     # The formula divides by each limit, and is continuous as one comes down to zero.
@@ -55,9 +73,13 @@ def correlation_giving(both: float, p1: float, p2: float) -> float:
 
 def both_from_odds_ratio(odds_ratio: float, p1: float, p2: float) -> float:
     """The chance of both events, in the 2 by 2 table with this odds ratio and these margins."""
-    linear = 1 + (p1 + p2) * (odds_ratio - 1)
-    root = math.sqrt(max(linear**2 - 4 * odds_ratio * (odds_ratio - 1) * p1 * p2, 0))
-    return 2 * odds_ratio * p1 * p2 / (linear + root)
+    # The ratio as two parts of at most 1, and the form of the root that does not cancel.
+    above, below = min(odds_ratio, 1), min(1 / odds_ratio, 1)
+    linear = below + (p1 + p2) * (above - below)
+    root = math.sqrt(max(linear**2 - 4 * above * (above - below) * p1 * p2, 0))
+    if linear < 0:
+        return (linear - root) / (2 * (above - below))
+    return 2 * above * p1 * p2 / (linear + root)
 
 
 def biserial_factor(p: Any) -> Any:

@@ -63,9 +63,10 @@ def e_value(
     >>> round(e_value(0.759, measure="OR", rare=False).estimate, 3)
     1.56
     """
+    measure = measure.upper() if isinstance(measure, str) else measure
     if (estimates := observed.estimates_of(estimate)) is None:
         measure = "RR" if measure is None else measure
-        value, limits = observed.published(estimate, conf_int, ratio=True)
+        value, limits = observed.published(estimate, conf_int, term, ratio=True)
     else:
         chosen = observed.one_term(estimates, term, conf_int, measure or "RR")
         own = _measure_of(estimate, chosen.names[0])
@@ -77,7 +78,7 @@ def e_value(
             )
         measure = own or measure
         value, limits = observed.reported(chosen, level, exponentiate=not is_log)
-    measure = checks.choice(str(measure).upper(), "measure", _MEASURES)
+    measure = checks.choice(measure, "measure", _MEASURES)
     if measure != "RR" and rare is None:
         raise ArgumentError(f"an {measure} needs rare=True or rare=False: is the risk under 15%?")
     common = measure != "RR" and not checks.flag(rare, "rare")
@@ -94,12 +95,13 @@ def e_value(
 
     at_estimate = strength(value)
     at_limit = math.nan if limits is None else strength(min(max(true, limits[0]), limits[1]))
-    return EValue(at_estimate, at_limit, risk_ratio(value), measure)
+    return EValue(at_estimate, at_limit, risk_ratio(value), str(measure))
 
 
 def _measure_of(result: Any, term: str) -> str | None:
     if isinstance(result, CoxFit):
         return "HR"
     if (model := observed.model_of(result)) is not None:
+        observed.check_contrast(model, term)
         return {"logit": "OR", "log": "RR"}.get(model.family.link)
     return term if term in _MEASURES else None

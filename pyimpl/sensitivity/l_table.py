@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyimpl.design import checks, frames
+from pyimpl.design.matrix import Design
 from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Floats, frozen
 from pyimpl.propensity.effects import TreatmentEffect
@@ -17,7 +18,7 @@ from pyimpl.sensitivity import observed
 from pyimpl.sensitivity.bivariate import biserial_factor
 from pyimpl.sensitivity.latent_model import MODELS, LatentModel
 from pyimpl.sensitivity.simulation import InterpolatedSurface, LTableGrid, simulate_grid
-from pyimpl.sensitivity.table import LTable
+from pyimpl.sensitivity.table import LTable, correlations
 
 _LABELS = np.arange(-9, 10) / 10
 _MEASURES = {"logistic": "OR", "probit": "probit coefficient", "linear": "difference"}
@@ -68,7 +69,7 @@ def l_table(
     level = checks.probability(level, "level")
     if observed.estimates_of(estimate) is None:
         model = checks.choice("logistic" if model is None else model, "model", MODELS)
-        value, limits = observed.published(estimate, conf_int, ratio=model == "logistic")
+        value, limits = observed.published(estimate, conf_int, term, ratio=model == "logistic")
     else:
         model, value, limits, known = _from_result(estimate, term, conf_int, model, level)
         p_treatment = known.get("p_treatment") if p_treatment is None else p_treatment
@@ -85,6 +86,10 @@ def l_table(
     latent = [
         LatentModel.explaining(model, each, p_treatment, p_outcome, spread) for each in effects
     ]
+    if math.isnan(latent[0].rho_yt):
+        raise ArgumentError(
+            f"an effect of {value:g} is impossible for this outcome with {p_treatment:.1%} treated"
+        )
     common = _MEASURES[model], effects, level, labels, latent[0].rho_yt
 
     if not checks.flag(as_published, "as_published"):
@@ -124,10 +129,7 @@ class _ExactSurface:
 
 
 def _axis(values: Any, name: str) -> Floats:
-    axis = _LABELS if values is None else frames.numeric(np.atleast_1d(values), name)
-    if abs(axis).max() > 1:
-        raise ArgumentError(f"{name} must hold correlations, from -1 to 1; got {values!r}")
-    return frozen(np.unique(axis))
+    return frozen(_LABELS if values is None else np.unique(correlations(values, name)))
 
 
 def _from_result(
@@ -159,7 +161,21 @@ def _from_result(
     value, limits = observed.reported(chosen, level, exponentiate=own == "logistic" and not is_log)
     if isinstance(result, TreatmentEffect):
         return own, value, limits, _margins(result.fit.model, result.treatment)
-    return own, value, limits, {} if fit is None else _margins(fit, name)
+    if fit is None:
+        return own, value, limits, {}
+    observed.check_contrast(fit, name)
+    _check_overall(fit.design, name)
+    return own, value, limits, _margins(fit, name)
+
+
+def _check_overall(design: Design, name: str) -> None:
+    own = next(term for term in design.terms if name in design.names[term.columns])
+    for term in design.terms:
+        if len(term.variables) > 1 and set(own.variables) <= set(term.variables):
+            raise ArgumentError(
+                f"the model has {term.label}, so {name} is not the whole sample's effect; "
+                "pass the result of treatment_effect"
+            )
 
 
 def _margins(fit: Any, treatment: str) -> dict[str, float]:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from pyimpl.errors import ArgumentError
 from pyimpl.models.irls import FAILED, NONE, irls
 from pyimpl.models.links import BINOMIAL, LOGIT, PROBIT
 from pyimpl.sensitivity.bivariate import (
@@ -44,7 +43,10 @@ class LatentModel:
     def explaining(
         kind: str, effect: float, p_treatment: float, p_outcome: float | None, sd_outcome: float
     ) -> LatentModel:
-        """The model whose unadjusted odds ratio, probit coefficient or difference is ``effect``."""
+        """The model whose unadjusted odds ratio, probit coefficient or difference is ``effect``.
+
+        If no model has that effect, ``rho_yt`` is NaN and no correlations are feasible.
+        """
         p, variance = p_treatment, p_treatment * (1 - p_treatment)
         if p_outcome is None:
             rho = effect * variance / (sd_outcome * density(special.ndtri(p)))
@@ -57,11 +59,8 @@ class LatentModel:
                 both = p * p_outcome + effect * variance
             possible = max(p + p_outcome - 1, 0) < both < min(p, p_outcome)
             rho = correlation_giving(both, p, p_outcome) if possible else 1.0
-        if not abs(rho) < 1:
-            raise ArgumentError(
-                f"an effect of {effect:g} is impossible for this outcome with {p:.1%} treated"
-            )
-        return LatentModel(kind, effect, p, p_outcome, sd_outcome, float(rho))
+        rho = float(rho) if abs(rho) < 1 else math.nan
+        return LatentModel(kind, effect, p, p_outcome, sd_outcome, rho)
 
     def feasible_rho_yu(self, rho_tu: float) -> tuple[float, float]:
         """The open interval in which the three correlations are positive definite."""

@@ -13,9 +13,13 @@ from pyimpl.estimates import Estimates
 Limits = tuple[float, float]
 
 
-def published(estimate: Any, conf_int: Any, *, ratio: bool) -> tuple[float, Limits | None]:
+def published(
+    estimate: Any, conf_int: Any, term: str | None, *, ratio: bool
+) -> tuple[float, Limits | None]:
     check = checks.positive if ratio else checks.number
     value = check(estimate, "estimate")
+    if term is not None:
+        raise ArgumentError("term picks an effect of a fitted result, and the estimate is a number")
     if conf_int is None:
         return value, None
     if np.shape(conf_int) != (2,):
@@ -50,6 +54,18 @@ def model_of(result: Any) -> Any:
         if hasattr(model, "design") and hasattr(getattr(model, "family", None), "link")
         else None
     )
+
+
+def check_contrast(model: Any, name: str) -> None:
+    """Refuse an intercept, and a level that stands in for one: neither compares two groups."""
+    design = model.design
+    at = design.names.index(name)
+    own = [term.columns for term in design.terms if term.columns.start <= at < term.columns.stop]
+    if not own or (design.x[:, own[0]].sum(axis=1) == 1).all():
+        raise ArgumentError(
+            f"{name} is one group's level, not an effect; name the treatment in a model "
+            "with an intercept"
+        )
 
 
 def reported(chosen: Estimates, level: float, *, exponentiate: bool) -> tuple[float, Limits]:

@@ -300,7 +300,7 @@ class _Table:
 
 
 def _edges(cuts: Floats) -> Floats:
-    return np.concatenate([[-np.inf], cuts, [np.inf]])
+    return np.array([-np.inf, *cuts, np.inf])
 
 
 def _threshold_slopes(ratios: Floats, cuts: Floats, other_cuts: Floats, rho: float) -> Floats:

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from pyimpl.design import checks, frames
 from pyimpl.errors import DataError, DataWarning, FitError
 from pyimpl.estimates import Floats
-from pyimpl.sensitivity.bivariate import density
+from pyimpl.sensitivity.bivariate import chance_between, density
 from pyimpl.sensitivity.correlation import (
     LatentCorrelation,
     Likelihood,
@@ -121,9 +120,7 @@ def _likelihood(z: Floats, codes: Codes) -> Likelihood:
             return -math.inf, np.full(len(at), np.nan)
         spread = math.sqrt(1 - rho * rho)
         low, high = (cuts[codes] - rho * z) / spread, (cuts[codes + 1] - rho * z) / spread
-        # The nearer tail keeps the digits of a small chance.
-        side = np.where(low > 0, -1.0, 1.0)
-        chance = side * (special.ndtr(side * high) - special.ndtr(side * low))
+        chance = chance_between(low, high)
         if not chance.min() > 0:
             return -math.inf, np.full(len(at), np.nan)
         up, down = density(high) / chance / spread, density(low) / chance / spread

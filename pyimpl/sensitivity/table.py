@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import checks
+from pyimpl.design import checks, frames
 from pyimpl.errors import ArgumentError, DataWarning
 from pyimpl.estimates import Displayed, Estimates, Floats, Inferential, critical_value
 from pyimpl.sensitivity.simulation import InterpolatedSurface
@@ -57,6 +57,10 @@ class Located(Inferential):
     def _heading(self) -> str:
         return f"Adjusted for a confounder with rho_tu = {self.rho_tu:g}, rho_yu = {self.rho_yu:g}"
 
+    def _notes(self) -> Sequence[str]:
+        has_limits = len(self.source.observed) > 1
+        return [f"The limits are those of a {100 * self.source.level:g}% interval"] * has_limits
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LTable(Displayed):
@@ -87,7 +91,7 @@ class LTable(Displayed):
     def _cells(self) -> Floats:
         if isinstance(surface := self.surfaces[0], InterpolatedSurface):
             return surface.values
-        return self.evaluate(self.rho_tu, self.rho_yu)
+        return self._grid(self.rho_tu, self.rho_yu)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -97,6 +101,9 @@ class LTable(Displayed):
 
     def evaluate(self, rho_tu: Any, rho_yu: Any) -> Floats:
         """The adjusted estimate for each of ``rho_yu`` (rows) and ``rho_tu`` (columns)."""
+        return self._grid(correlations(rho_tu, "rho_tu"), correlations(rho_yu, "rho_yu"))
+
+    def _grid(self, rho_tu: Floats, rho_yu: Floats) -> Floats:
         return np.array([[self.surfaces[0](tu, yu) for tu in rho_tu] for yu in rho_yu])
 
     def locate(self, *, rho_tu: float, rho_yu: float) -> Located:
@@ -142,7 +149,7 @@ class LTable(Displayed):
         around, points = box, 11
         for _ in range(12):
             tu, yu = (np.linspace(low, high, points) for low, high in around)
-            values = sign * self.evaluate(tu, yu)
+            values = sign * self._grid(tu, yu)
             row, column = np.unravel_index(values.argmin(), values.shape)
             best = np.array([tu[column], yu[row]])
             if np.isnan(values[row, column]):
@@ -157,11 +164,7 @@ class LTable(Displayed):
         ``rho_yu_limit`` is where the confidence limit nearer the null reaches it. NaN means that
         no feasible correlation does.
         """
-        given = (
-            self.rho_tu
-            if rho_tu is None
-            else [checks.number(r, "rho_tu", low=-1, high=1) for r in np.atleast_1d(rho_tu)]
-        )
+        given = self.rho_tu if rho_tu is None else correlations(rho_tu, "rho_tu")
         found = {"rho_tu": given, "rho_yu": [self._root(self.surfaces[0], tu) for tu in given]}
         if len(self.surfaces) > 1:
             nearer = self.surfaces[2 if self.observed[0] < self.null else 1]
@@ -224,8 +227,16 @@ class LTable(Displayed):
         return ["Columns are rho_tu. A blank cell is infeasible."]
 
 
+def correlations(values: Any, name: str) -> Floats:
+    """One correlation or several, as a vector."""
+    found = frames.numeric(np.atleast_1d(values), name)
+    if abs(found).max() > 1:
+        raise ArgumentError(f"{name} must hold correlations, from -1 to 1; got {values!r}")
+    return found
+
+
 def _interval(value: Any, name: str) -> tuple[float, float]:
-    ends = [checks.number(end, name, low=-1, high=1) for end in np.atleast_1d(value)]
+    ends = correlations(value, name)
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:
         raise ArgumentError(
             f"{name} must be one correlation, or a low and a high one; got {value!r}"

@@ -90,6 +90,11 @@ _TABLES = [
     Case("median-splits", {"counts": np.array([[40.0, 20], [20, 40]])}),
     Case("three-by-three", {"counts": np.array([[30.0, 10, 0], [10, 30, 10], [2, 10, 30]])}),
 ]
+_FAR_STRAY = [[5000.0, 100, 0, 1], [100, 5000, 100, 0], [0, 100, 5000, 100], [0, 0, 100, 5000]]
+_STRAYS = [
+    Case("strays", {"counts": np.array([[500.0, 20, 1], [20, 500, 20], [1, 20, 500]])}),
+    Case("far-stray", {"counts": np.array(_FAR_STRAY)}),
+]
 _EMPTY_CELL = Case("empty-cell", {"counts": np.array([[40.0, 0], [20, 30]])})
 _EMPTY_ROW = Case("empty-row", {"counts": np.array([[9.0, 4], [0, 0], [3, 8]])})
 _TABLE_CONDITIONS = {
@@ -123,7 +128,7 @@ PAIRS = [
         lambda counts: {"rho": pi.polychor(counts).estimate},
         tool("polychor_default", "polycor.R"),
         Close(1e-7, reason="both sides seek the same maximum", scale=lambda _: 1),
-        cases=[*_TABLES, _EMPTY_CELL, _EMPTY_ROW],
+        cases=[*_TABLES, *_STRAYS, _EMPTY_CELL, _EMPTY_ROW],
         strategy=_tables(90, 4, 0),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
@@ -158,7 +163,7 @@ PAIRS = [
         strategy=_tables(85, 3, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
-        r_call="polycor::polychor(table, std.err = TRUE)",
+        r_call="polycor::polychor(table, std.err = TRUE, control = list(reltol = 1e-16, ...))",
         python_call="pi.polychor(table, std_err=True)",
     ),
     Pair(
@@ -170,7 +175,7 @@ PAIRS = [
         strategy=_tables(80, 3, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
-        r_call="polycor::polychor(table, ML = TRUE, std.err = TRUE)",
+        r_call="polycor::polychor(table, ML = TRUE, control = list(reltol = 1e-16, ...), ...)",
         python_call="pi.polychor(table, ml=True)",
     ),
     Pair(
@@ -207,7 +212,7 @@ PAIRS = [
                 one_sided="from R's test of normality, which is not ported",
             )
         },
-        r_call="polycor::polyserial(x, y, ML = TRUE, std.err = TRUE)",
+        r_call="polycor::polyserial(x, y, ML = TRUE, control = list(reltol = 1e-16, ...), ...)",
         python_call="pi.polyserial(x, y, ml=True)",
     ),
     Pair(
