@@ -150,6 +150,10 @@ def _fit_cases() -> list[Case]:
     return [
         Case("lung", _LUNG),
         Case("lung-subset", _SIMPLE_LUNG | {"subset": "age > 55", "robust": True}),
+        Case(
+            "lung-subset-spline",
+            _LUNG | {"formula": "Surv(time, status) ~ ns(age, df = 2)", "subset": "wt.loss > 0"},
+        ),
         Case("lung-one-step", _SIMPLE_LUNG | {"init": [0.01, -0.2, 0.0], "iter_max": 1}),
         Case("lung-far-start", _SIMPLE_LUNG | {"init": [0.3, 2.0, 0.0]}),
         Case("heart", _HEART),
@@ -178,6 +182,7 @@ def _prediction_cases() -> list[Case]:
             for type in ("lp", "risk", "expected", "terms")
         ),
         Case("lung-survival-default", _LUNG | {"type": "survival", "like_r": False}),
+        Case("lung-subset", lung | {"type": "lp", "subset": "wt.loss > 0"}),
         Case("heart-expected", _HEART | {"type": "expected", "like_r": True}),
         Case("risk-default", _SIMPLE_LUNG | {"type": "risk", "like_r": False}),
         Case("interval-default", _HEART | {"type": "expected", "like_r": False}),

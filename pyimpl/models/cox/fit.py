@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from pyimpl.design import checks, frames
@@ -31,7 +32,8 @@ _RESIDUALS = ("martingale", "deviance", "score", "schoenfeld", "dfbeta", "dfbeta
 class CoxFit(Inferential):
     """The result of ``coxph``. Arrays have a value for each row used, which ``design.rows`` lists.
 
-    ``maximum`` and ``start`` are in the standardised columns of ``likelihood``.
+    ``maximum`` and ``start`` are in the standardised columns of ``likelihood``. ``chosen`` flags
+    the data's rows in the ``subset``.
     """
 
     estimates: Estimates
@@ -40,6 +42,7 @@ class CoxFit(Inferential):
     robust: bool
     strata: pd.Categorical | None
     clusters: Integers | None
+    chosen: NDArray[np.bool_] | None
     pads: bool
     likelihood: PartialLikelihood
     maximum: Maximum
@@ -76,7 +79,7 @@ class CoxFit(Inferential):
 
     @property
     def n_dropped(self) -> int:
-        return self.design.n_dropped
+        return self.design.n_dropped if self.chosen is None else int(self.chosen.sum()) - self.n
 
     @property
     def iterations(self) -> int:
@@ -235,12 +238,12 @@ class CoxFit(Inferential):
         return forest_plot(self, ax=ax, level=level, xlabel="Hazard ratio")
 
     def padded(self, values: Floats) -> Floats:
-        """Under ``na_action="exclude"``, values for all rows of the data."""
+        """Under ``na_action="exclude"``, values for all rows of the subset."""
         if not self.pads:
             return values
         full = np.full((len(self.design.data), *values.shape[1:]), np.nan)
         full[self.design.rows] = values
-        return full
+        return full if self.chosen is None else full[self.chosen]
 
     def _schoenfeld(self, weights: Floats, *, scaled: bool) -> Floats:
         risk_sets = self.likelihood.risk_sets

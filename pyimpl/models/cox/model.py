@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks, frames
-from pyimpl.design.evaluate import evaluate
 from pyimpl.design.frames import Floats, Integers
-from pyimpl.design.matrix import Design, build_design
+from pyimpl.design.matrix import Design
+from pyimpl.design.subsets import design_of_subset
 from pyimpl.design.terms import expand
 from pyimpl.errors import (
     ArgumentError,
@@ -75,7 +75,9 @@ def coxph(
         "toler_chol": checks.positive(toler_chol, "toler_chol"),
         "iter_max": checks.count(iter_max, "iter_max", minimum=0),
     }
-    design = _design(formula, data, subset, na_action, weights=weights, id=id, cluster=cluster)
+    design, chosen = _design(
+        formula, data, subset, na_action, weights=weights, id=id, cluster=cluster
+    )
     *times, status = design.response.T
     event = status == 1
     if not event.any():
@@ -113,6 +115,7 @@ def coxph(
         robust=is_robust,
         strata=strata,
         clusters=groups,
+        chosen=chosen,
         pads=na_action == "exclude",
         likelihood=likelihood,
         maximum=maximum,
@@ -153,7 +156,9 @@ def _named(names: Sequence[str], chosen: Any) -> str:
     return ", ".join(name for name, is_chosen in zip(names, chosen, strict=True) if is_chosen)
 
 
-def _design(formula: str, data: Any, subset: Any, na_action: str, **extras: Any) -> Design:
+def _design(
+    formula: str, data: Any, subset: Any, na_action: str, **extras: Any
+) -> tuple[Design, Any]:
     frame = frames.as_frame(data)
     model = expand(formula, frame.columns)
     if model.response is None or not model.response.calls("Surv"):
@@ -163,15 +168,14 @@ def _design(formula: str, data: Any, subset: Any, na_action: str, **extras: Any)
             raise UnsupportedError(f"{label} is not ported: no penalised or time-transformed terms")
     if extras["weights"] is not None:
         extras["weights"] = frames.numeric(extras["weights"], "weights", frame, missing=True)
-    if subset is not None:
-        mask = evaluate(subset, frame) if isinstance(subset, str) else subset
-        chosen = frames.binary(mask, "subset", frame, missing=True, both=False) == 1
-        given = {name: value for name, value in extras.items() if value is not None}
-        extras = {name: frames.vector(value, name, frame)[chosen] for name, value in given.items()}
-        frame = frame[chosen]
-    policy = "fail" if na_action == "fail" else "omit"
-    return build_design(
-        formula, frame, extras=extras, na_action=policy, specials=_SPECIALS, intercept=False
+    return design_of_subset(
+        formula,
+        frame,
+        subset,
+        extras=extras,
+        na_action=na_action,
+        specials=_SPECIALS,
+        intercept=False,
     )
 
 
