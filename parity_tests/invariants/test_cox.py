@@ -73,7 +73,7 @@ def test_an_infinite_coefficient_is_flagged_in_any_unit(unit):
         (MODEL, {}, {"ties": "exact"}, "not ported"),
         (MODEL, {}, {"init": [0]}, "init needs"),
         (MODEL, {}, {"init": [0, 1e4]}, "overflows"),
-        (MODEL, {}, {"subset": "age > 200"}, "no rows"),
+        (MODEL, {}, {"subset": "age > 200"}, "selects no row"),
         (MODEL, {}, {"istate": "site"}, "istate"),
     ],
 )
@@ -96,6 +96,20 @@ def test_two_classes_are_logistic_regression():
     formula = "y ~ x + z + offset(time / 3)"
     logistic = pi.glm(formula, DATA, family="binomial").coefficients
     assert pi.multinom(formula, DATA).coefficients.iloc[0].tolist() == approx(logistic.tolist())
+
+
+@pytest.mark.parametrize("formula", ["group ~ z + treat", "y ~ z + treat + I(2 * z)"])
+def test_decay_gives_the_errors_and_rank_of_rs_optimiser_run_to_the_end(formula):
+    exact = pi.multinom(formula, DATA, decay=2)
+    like_r = pi.multinom(formula, DATA, decay=2, like_r=True, reltol=0, maxit=1000)
+    assert exact.estimates.estimate == approx(like_r.estimates.estimate, abs=1e-6)
+    assert exact.estimates.std_error == approx(like_r.estimates.std_error, rel=1e-5)
+    assert exact.edf == pi.multinom(formula, DATA).edf
+
+
+def test_a_subset_counts_only_its_own_incomplete_rows():
+    gaps = DATA.assign(z=DATA["z"].where(DATA.index % 10 > 0))
+    assert pi.coxph(MODEL, gaps, subset=DATA.index < 60).n_dropped == 6
 
 
 def test_multinom_flags_separation_and_an_unfinished_search():

@@ -153,6 +153,8 @@ def multinom(
         -exact.loglik,
         exact.converged,
     )
+    if decay:
+        estimates = Estimates(estimates.names, exact.coefficients, exact.covariance)
     if like_r:
         objective = likelihood.nnet_loss if design.response.ndim == 1 else likelihood.loss
         found = minimize_bfgs(objective, np.zeros(likelihood.size), maxit=maxit, **stopping)

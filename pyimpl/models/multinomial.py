@@ -110,21 +110,32 @@ def fit_multinomial(
     offset: Floats | None = None,
     maxit: int = 100,
 ) -> Maximum:
-    """The exact maximum, with flat coefficients. Those of aliased columns are 0."""
-    others = counts.shape[1] - 1
-    if decay:
-        likelihood = Multinomial(x, counts, decay=decay, offset=offset)
-        found = maximize(likelihood.expand, np.zeros(likelihood.size), eps=1e-13, iter_max=maxit)
-        return replace(found, infinite=np.zeros(likelihood.size, dtype=bool))
+    """The exact maximum, with flat coefficients. Without ``decay``, aliased columns get 0.
 
+    As in R, the covariance inverts the information without the penalty.
+    """
     # Orthonormal columns keep the steps accurate however the data are scaled.
     basis, kept = _orthonormalizer(x, counts.sum(axis=1))
     likelihood = Multinomial((basis.T @ x.T).T, counts, offset=offset)
+    each_class = np.eye(counts.shape[1] - 1)
+    back, aliased = np.kron(each_class, basis), np.tile(~kept, len(each_class))
+    if decay:
+        penalised = Multinomial(x, counts, decay=decay, offset=offset)
+        found = maximize(penalised.expand, np.zeros(penalised.size), eps=1e-13, iter_max=maxit)
+        # The penalty shares an effect among aliased columns, so their variance is shared too.
+        to_basis = np.linalg.lstsq(likelihood.columns.T, x)[0]
+        back = back if kept.all() else np.kron(each_class, np.linalg.pinv(to_basis))
+        information = likelihood.expand(
+            np.kron(each_class, to_basis) @ found.coefficients
+        ).information
+        covariance = back @ np.linalg.pinv(information, hermitian=True) @ back.T
+        return replace(
+            found, covariance=covariance, aliased=aliased, infinite=np.zeros_like(aliased)
+        )
+
     found = maximize(
         likelihood.expand, np.zeros(likelihood.size), eps=1e-13, iter_max=maxit, toler_chol=1e-14
     )
-    back = np.kron(np.eye(others), basis)
-    aliased = np.tile(~kept, others)
     return replace(
         found,
         coefficients=back @ found.coefficients,

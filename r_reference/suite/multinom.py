@@ -78,7 +78,8 @@ _TABLE = pd.DataFrame({"dose": [0.0, 1, 2], "a": [9.0, 5, 2], "b": [4.0, 6, 5], 
 _SHORT = "R's optimiser compares values of the loss, which cannot place a maximum closer than 1e-7"
 _SAME_STEPS = (
     "both take the same steps, but rounding decides whether the last lowers the loss; "
-    "reversing the rows alone moves a coefficient by up to 3e-7 standard errors"
+    "in 400 examples, reversing the rows moved R's own coefficients by up to 5.1e-7 of their "
+    "size or standard error, and the port is allowed ten times that"
 )
 _SEPARATION = Condition(python="SeparationWarning", one_sided="nnet never warns; see 'determined'")
 
