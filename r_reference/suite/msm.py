@@ -132,8 +132,8 @@ _SCENARIO_2 = {
 }
 
 
-def _optimal(solver: str, squared: bool = True, **call: Any) -> Values:
-    return {"weights": pi.optimal_weights(**call)}
+def _optimal(weights: Any, xi: float, method: str = "projection", **for_solver: Any) -> Values:
+    return {"weights": pi.optimal_weights(weights, xi=xi, method=method)}
 
 
 def _weights(seed: int, n: int, spread: float = 0.5, decimals: int = 4) -> Any:
@@ -159,6 +159,10 @@ def _optimal_cases(solver: str) -> list[Case]:
 
 
 _SOLVER_REPORT = ["status", "spread"]
+# The objective is flat along the constraint: a gap g leaves the weights free by √(2 g √ξ), and
+# g is relative once the objective passes 1. At ECOS's default of 1e-8, which the named cases keep,
+# the largest error in 3,600 random problems was 1.1e-4. At this gap it was 1.8e-6.
+_ECOS_GAP = 1e-12
 _DOSE_MODEL = "R's multinom stops within about 1e-7 of each dose probability"
 _PIPELINE_CONDITIONS = {
     "positivity": Condition(python="positivity fails", one_sided="R has no such check"),
@@ -217,7 +221,7 @@ PAIRS = [
             "weights": Close(
                 0,
                 1e-4,
-                reason="ECOS ends at a gap of 1e-8 in the objective, so at its root in the weights",
+                reason="ECOS ends at a gap of 1e-8 or less in the objective, so its root in the weights",
             )
         },
         cases=lambda: _optimal_cases("ECOS"),
@@ -225,6 +229,8 @@ PAIRS = [
             "ECOS",
             xi=st.sampled_from([0.001, 0.1, 5.0]),
             method=st.sampled_from(["projection", "deciles"]),
+            abstol=st.just(_ECOS_GAP),
+            reltol=st.just(_ECOS_GAP),
         ),
         packages=["CVXR"],
         context=_SOLVER_REPORT,
