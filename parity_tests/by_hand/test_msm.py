@@ -97,7 +97,7 @@ def test_washout_joins_outcomes_into_episodes():
         [31, 40],
         [82, 83],
     ]
-    assert list(cohort.dropped.values()) == [0, 1, 2]
+    assert list(cohort.dropped.values()) == [0, 1, 2, 0]
 
 
 def test_dates_give_days_and_exposure_in_years():

@@ -148,3 +148,35 @@ def test_faulty_records_are_named(change, message):
         pi.build_cohort(
             **{"subjects": subjects, "prescriptions": supply(), "outcomes": None} | change
         )
+
+
+def test_time_zones_are_read_on_the_clock_of_entry():
+    entry, start, exit = pd.to_datetime(["2020-01-01", "2020-01-05", "2020-02-01"], utc=True)
+    cohort = pi.build_cohort(
+        {"id": ["b"], "entry": [entry], "exit": [exit]},
+        prescriptions=supply(start=[start.tz_convert("Asia/Tokyo")]),
+        outcomes=None,
+    )
+    assert cohort.rows["stop"].tolist() == [4, 9, 31]
+
+
+def test_a_prescription_after_follow_up_is_counted():
+    subjects = {"id": ["b"], "entry": [0], "exit": [10]}
+    cohort = pi.build_cohort(subjects, prescriptions=supply(start=[11]), outcomes=None)
+    assert cohort.dropped["prescriptions after follow-up"] == 1
+
+
+def test_rows_that_meet_but_for_rounding_are_joined():
+    rows = {"id": [1, 1], "start": [0, 0.1 + 0.2], "stop": [0.3, 1], "dose": [1, 0]}
+    rows |= {"visit": [1, 0], "event": [0, 1]}
+    assert pi.as_cohort(rows).start.tolist() == [0, 0.3]
+    with pytest.raises(errors.DataError, match=r"gap between \(0, 0.3\] and \(0.30000001,"):
+        pi.as_cohort(rows | {"start": [0, 0.30000001]})
+
+
+def test_alphabetical_categories_do_not_choose_the_untreated():
+    rows = {"id": [1, 2], "start": [0, 0], "stop": [1, 1], "visit": [0, 0], "event": [0, 1]}
+    doses = ["placebo", "high"]
+    with pytest.raises(errors.ArgumentError, match="is no treatment"):
+        pi.as_cohort(rows | {"dose": pd.Categorical(doses)})
+    assert pi.as_cohort(rows | {"dose": pd.Categorical(doses, doses)}).doses == tuple(doses)

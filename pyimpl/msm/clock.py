@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
@@ -18,15 +19,22 @@ _DATE_KINDS = {"datetime64", "datetime", "date"}
 
 @dataclass(frozen=True)
 class Clock:
-    """Dates become days since ``origin``. Without an origin, times are numbers and stay so."""
+    """Dates become days since ``origin``. Without an origin, times are numbers and stay so.
+
+    Dates that have a time zone are read on the wall clock of ``zone``.
+    """
 
     origin: pd.Timestamp | None
+    zone: tzinfo | None = None
 
     @classmethod
     def starting_at(cls, table: pd.DataFrame, column: str) -> Clock:
         """The clock whose origin is the column's earliest date, if it holds dates."""
         values = frames.column(table, column)
-        return cls(_dates(values).min() if _holds_dates(values) else None)
+        if not _holds_dates(values):
+            return cls(None)
+        zone = pd.to_datetime(values).dt.tz
+        return cls(_dates(values, zone).min(), zone)
 
     @property
     def exposure_unit(self) -> float:
@@ -40,7 +48,7 @@ class Clock:
             wanted = "numbers" if self.origin is None else "dates (see pandas.to_datetime)"
             raise DataError(f"all times must be of one kind: {described} must hold {wanted}")
         if self.origin is not None:
-            values = (_dates(values) - self.origin) / pd.Timedelta(days=1)
+            values = (_dates(values, self.zone) - self.origin) / pd.Timedelta(days=1)
         elif not frames.holds_numbers(frames.unwrapped(values)):
             raise DataError(f"{described} must hold numbers or dates (see pandas.to_datetime)")
         return frames.numeric(values, described, missing=missing)
@@ -48,7 +56,7 @@ class Clock:
     def show(self, time: float) -> str:
         """A time as the user wrote it."""
         if self.origin is None:
-            return f"{time:g}"
+            return f"{time:.13g}"
         return str((self.origin + pd.Timedelta(days=time)).round("s")).removesuffix(" 00:00:00")
 
 
@@ -61,5 +69,8 @@ def _holds_dates(values: pd.Series) -> bool:
     return pd.api.types.infer_dtype(values, skipna=True) in _DATE_KINDS
 
 
-def _dates(values: pd.Series) -> pd.Series:
-    return pd.to_datetime(values).dt.tz_localize(None)
+def _dates(values: pd.Series, zone: tzinfo | None) -> pd.Series:
+    dates = pd.to_datetime(values)
+    if zone is not None and dates.dt.tz is not None:
+        dates = dates.dt.tz_convert(zone)
+    return dates.dt.tz_localize(None)

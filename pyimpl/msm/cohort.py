@@ -117,7 +117,7 @@ def as_cohort(rows: Any, *, id: str = "id", doses: Sequence[Any] | None = None) 
     covariates that hold during the row; and ``visit`` and ``event``, 0 or 1 at its end. Optional
     are ``new_dose``, the dose that a visit sets (otherwise the next row's), and ``at_risk``,
     0 where no outcome can occur. ``doses`` lists the levels with no treatment first. By default
-    that is ``"none"``, the lowest number or the first category.
+    that is ``"none"``, the lowest number, or the first of categories that were put in order.
 
     >>> rows = {"id": [7, 7], "start": [0, 2], "stop": [2, 5], "dose": [0, 1],
     ...         "visit": [1, 1], "event": [0, 1]}
@@ -137,6 +137,7 @@ def as_cohort(rows: Any, *, id: str = "id", doses: Sequence[Any] | None = None) 
         order = np.lexsort((start, subject))
         frame, start, stop, subject = frame.take(order), start[order], stop[order], subject[order]
     frame = frame.reset_index(drop=True)
+    start = _joined(start, stop, subject)
     if clock.origin is not None:
         frame = frame.assign(start=start, stop=stop)
 
@@ -200,16 +201,28 @@ def name_subject(
         raise DataError(f"subject {ids[subject[at]]} {problem(at)}{more}")
 
 
+def _joined(start: Floats, stop: Floats, subject: Integers) -> Floats:
+    """A start that misses the previous row's stop by rounding error becomes that stop."""
+    near = np.flatnonzero((start[1:] != stop[:-1]) & (subject[1:] == subject[:-1]))
+    near = near[np.isclose(start[near + 1], stop[near], rtol=1e-13, atol=0)]
+    joined = start.copy()
+    joined[near + 1] = stop[near]
+    return joined
+
+
 def _levels(held: Any, chosen: Any, doses: Sequence[Any] | None) -> tuple[Any, ...]:
     if doses is not None:
         return checked_doses(doses)
     if isinstance(held, pd.Categorical):
         found = held.categories.tolist()
+        # Alphabetical categories are what astype("category") makes, so they state no order.
+        has_order = held.ordered or not held.categories.is_monotonic_increasing
     else:
         seen = [*pd.unique(held).tolist(), *pd.unique(chosen).tolist()]
         found = as_factor(seen).categories.tolist()
-        if found and isinstance(found[0], str) and NO_DOSE not in found:
-            raise ArgumentError(f"pass doses=[...] to say which of {found[:9]} is no treatment")
+        has_order = False
+    if found and isinstance(found[0], str) and NO_DOSE not in found and not has_order:
+        raise ArgumentError(f"pass doses=[...] to say which of {found[:9]} is no treatment")
     return checked_doses(sorted(found, key=lambda dose: dose != NO_DOSE))
 
 

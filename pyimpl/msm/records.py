@@ -95,6 +95,8 @@ def build_cohort(
     episodes, recoveries = _episodes(recorded, clear_from)
     repeats = register.within(found).sum() - register.within(episodes).sum()
     dropped["outcomes within an episode's washout"] = int(repeats)
+    is_late = supplies.start > register.exit[supplies.subject]
+    dropped["prescriptions after follow-up"] = int(is_late.sum())
     attended = Moments.union(
         attended, Moments(supplies.subject, supplies.start), *[recorded] * outcomes_at_visits
     )
