@@ -263,7 +263,7 @@ class _Table:
         if not abs(rho) < 1 or not (chances := self.seen_chances(at)).min() > _LEAST_CHANCE:
             return -math.inf, np.full(len(at), np.nan)
         ratios = self.counts / chances
-        gradient = [
+        gradient: list[Any] = [
             [(_differences(ratios) * joint_density(a[:, None], b, rho)).sum()],
             _threshold_slopes(ratios, a, b, rho),
             _threshold_slopes(ratios.T, b, a, rho),
