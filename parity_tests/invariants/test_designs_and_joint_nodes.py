@@ -22,6 +22,13 @@ def test_normal_nodes_have_their_covariance_and_an_action_sets_only_one(common):
     assert fixed[["Y", "Z"]].equals(observed[["Y", "Z"]])
 
 
+def test_a_target_in_given_data_is_the_target_in_the_same_draws():
+    dag = pi.DAG([pi.node("A", "rbern", prob=0.5), pi.node("Y", "rnorm", mean="A")])
+    dag = pi.set_target_e(dag + pi.action("all", pi.node("A", "rconst", const=1)), "Y", param="all")
+    data = pi.sim(dag, 50, actions="all", rndseed=1)
+    assert pi.eval_target(dag, data=data).res.equals(pi.eval_target(dag, 50, rndseed=1).res)
+
+
 def test_one_stratum_changes_nothing_and_a_half_sample_halves_the_variance():
     plain = pi.svyglm("bwt ~ smoke", BIRTHS, weights="lwt", cluster="age")
     halved = pi.svyglm("bwt ~ smoke", BIRTHS, weights="lwt", cluster="age", fpc=np.full(189, 0.5))

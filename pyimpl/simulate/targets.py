@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import checks
+from pyimpl.design import checks, frames
 from pyimpl.design.evaluate import Scope
 from pyimpl.design.syntax import Node, parse, quoted, symbol
-from pyimpl.errors import ArgumentError, DataError, FormulaError
+from pyimpl.errors import ArgumentError, DataError, FormulaError, UnsupportedError
 from pyimpl.estimates import Displayed, frozen
 from pyimpl.rng.stream import Seed
 from pyimpl.simulate.dag import DAG, Step, naming
@@ -100,8 +100,9 @@ def set_target_msm(
 
 def eval_target(
     dag: DAG,
-    n: int,
+    n: int | None = None,
     *,
+    data: Mapping[str, Any] | None = None,
     actions: Iterable[str] | None = None,
     rndseed: Seed = None,
     common_random_numbers: bool = False,
@@ -110,6 +111,7 @@ def eval_target(
     """The value of the DAG's target in ``n`` subjects per action: simcausal's ``eval.target``.
 
     Means need only one action's data in memory at a time. The options are those of ``sim``.
+    In place of ``n``, ``data`` may hold the wide frames that ``sim`` gave for the actions.
 
     >>> from pyimpl import action
     >>> dag = DAG([node("A", "rbern", prob=0.5), node("Y", "rnorm", mean="3 * A")])
@@ -125,7 +127,7 @@ def eval_target(
     target = getattr(dag, "target", None)
     if target is None:
         raise ArgumentError("the DAG has no target; call set_target_e or set_target_msm first")
-    names = [actions] if isinstance(actions, str) else list(actions or dag.actions)
+    names = [actions] if isinstance(actions, str) else list(actions or data or dag.actions)
     if target.family is None:
         if absent := [name for name in target.expression.symbols if name not in names]:
             raise ArgumentError(f"the target needs the action {absent[0]}")
@@ -136,10 +138,31 @@ def eval_target(
         raise ArgumentError("the DAG has no actions")
     is_carried = target.carry_forward and any(step.efu for step in target.steps)
     ltcf = target.outcome if is_carried else None
-    worlds = draw_actions(dag, n, names, ltcf, rndseed, common_random_numbers)
+    if data is None:
+        n = checks.count(n, "n")
+        worlds = draw_actions(dag, n, names, ltcf, rndseed, common_random_numbers)
+    elif n is not None or rndseed is not None or common_random_numbers:
+        raise ArgumentError("data takes the place of n, rndseed and common_random_numbers")
+    else:
+        given = {name: _given_world(dag, data, name, ltcf) for name in names}
+        n = min(len(columns[target.steps[0].column]) for columns in given.values())
+        worlds = iter(given.items())
     values = _means(target, worlds) if target.family is None else _coefficients(dag, target, worlds)
     description = f"Target {target.expression.text}"
     return TargetValue(description, int(n), tuple(values), frozen(list(values.values())))
+
+
+def _given_world(dag: DAG, data: Mapping[str, Any], action: str, ltcf: str | None) -> Columns:
+    if action not in data:
+        raise ArgumentError(f"data has no frame for the action {action}")
+    frame = frames.as_frame(data[action])
+    steps = [step for step in dag.steps(action) if not dag.is_latent(step)]
+    columns = {
+        each.column: frames.numeric(each.column, "data", frame, missing=True) for each in steps
+    }
+    if any(np.isnan(columns[each.column]).any() for each in steps if each.name == ltcf):
+        raise UnsupportedError(f"{ltcf} has gaps in data; simulate with ltcf={ltcf!r}")
+    return columns
 
 
 def _outcome_steps(dag: DAG, outcome: str, t: Any) -> tuple[Step, ...]:

@@ -70,7 +70,7 @@ def _effect_size(r: Values) -> Any:
 def _above_noise(rtol: float, reason: str) -> Close:
     return Close(
         rtol,
-        reason=f"{reason}; or that rounding's likely reach, where it is larger",
+        reason=f"{reason}; or ten times R's measured noise, where that is larger",
         scale=lambda r: r.get("noise", 0) / rtol,
     )
 

@@ -103,6 +103,12 @@ def _clustered_cases() -> list[Case]:
             | {"fix": True},
             "lalonde": model(f"re78 ~ treat + {EARNINGS}", LALONDE, cluster="educ"),
             "birthwt": model(f"low ~ {BIRTH}", BIRTHWT, "binomial", cluster="age", cadjust=False),
+            **{
+                f"logistic-{type}": model(
+                    "low ~ smoke + lwt", BIRTHWT, "binomial", cluster="age", type=type
+                )
+                for type in ("HC2", "HC3")
+            },
             "weighted-jackknife": weighted,
             "weighted-jackknife-like-r": weighted | {"like_r": True},
             "calendar-year-squared": years | {"type": "HC2", "like_r": True},
@@ -115,7 +121,11 @@ def _clustered_cases() -> list[Case]:
 def _with_clusters(inputs: dict[str, Any], type: str, cadjust: bool, two_way: bool) -> Values:
     data = inputs["data"].assign(wave=np.arange(len(inputs["data"])) % 5.0)
     cluster = ["site", "wave"] if two_way else "site"
-    options = {"type": type, "cadjust": cadjust, "like_r": type in ("HC2", "HC3")}
+    options = {
+        "type": type,
+        "cadjust": cadjust,
+        "like_r": type in ("HC2", "HC3") and "weights" in inputs,
+    }
     return inputs | {"data": data, "cluster": cluster} | options
 
 

@@ -72,6 +72,8 @@ def _target(arguments: Arguments) -> Invoke:
     (target,) = leading(arguments, "target")
     setter = "set_target_msm" if "formula" in target else "set_target_e"
     dag = Invoke(PI, setter, [_dag(arguments), target.pop("outcome")], keywords(target))
+    if "data" in arguments:
+        return Invoke(PI, "eval_target", [dag], {"data": arguments["data"]})
     return _simulation("eval_target", dag, arguments)
 
 

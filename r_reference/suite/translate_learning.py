@@ -12,6 +12,9 @@ from r_reference.suite.common import tool
 from r_reference.suite.translating import SAME_STEPS, Arguments, function, keywords, method
 from r_reference.translations import Invoke, Translation
 
+_WRAPPERS = [
+    f"SL.{name}" for name in ("mean", "glm", "step", "gam", "rpart", "randomForest", "glmnet")
+]
 _SAME_FITS = Close(1e-8, 1e-8, reason="the same fits, so only rounding differs")
 
 
@@ -66,6 +69,7 @@ TRANSLATIONS = [
         _ensemble,
         {"*": _SAME_FITS},
         r_inputs="ensemble_inputs",
+        pages=[f"SuperLearner/{topic}" for topic in ("SuperLearner", *_WRAPPERS)],
         random=True,
     ),
     Translation(

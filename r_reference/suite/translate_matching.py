@@ -23,6 +23,7 @@ from r_reference.suite.translating import (
 )
 from r_reference.translations import Invoke, Translation
 
+_METHOD_PAGES = [f"method_{name}" for name in ("nearest", "optimal", "exact", "cem", "subclass")]
 _SCORES = Close(1e-10, 1e-12, reason="as the glm pairs")
 _MATCHES = {"distance": _SCORES, **tolerances_of(matchit.PAIRS, "matchit/nearest")}
 
@@ -94,6 +95,7 @@ TRANSLATIONS = [
         _r("matchit_outputs"),
         _matches,
         _MATCHES,
+        pages=[f"MatchIt/{topic}" for topic in ("matchit", "distance", *_METHOD_PAGES)],
         formula=True,
         random=True,
     ),

@@ -238,7 +238,7 @@ TRANSLATIONS = [
                 "estimate": Close(
                     1e-8,
                     reason=SAME_STEPS,
-                    scale=lambda r: 0 if r["std_error"] is None else r["std_error"],
+                    scale=lambda r: r.get("std_error", 0),
                 ),
                 "std_error": tolerances_of(margins.PAIRS, "margins/like-r")["std_error"],
             },

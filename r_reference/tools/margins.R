@@ -11,23 +11,18 @@ margins_table <- function(formula, data, family = NULL, link = NULL, weights = N
   list(estimate = setNames(table$AME, keys),
        std_error = setNames(table$SE, keys),
        rounding = rounding_factor(fit),
-       noise = setNames(difference_noise(fit, covariance, table, newdata, list(...)), keys))
+       noise = setNames(difference_noise(table, list(fit, data = newdata, vcov = covariance, ...)), keys))
 }
 
-# What one rounding of the linear predictor does to each standard error, once divided by the step
-# in the variable and by the step in the coefficients. Over many rows the roundings partly cancel.
-difference_noise <- function(fit, covariance, table, data, options) {
-  eps <- if (is.null(options$eps)) 1e-7 else options$eps
-  width <- vapply(seq_len(nrow(table)), function(row) {
-    name <- table$factor[row]
-    values <- if (name %in% names(options$at)) table[[name]][row] else data[[name]]
-    if (!is.numeric(values) || !is.null(options$change)) return(1)
-    2 * max(abs(values), 1, na.rm = TRUE) * sqrt(eps)
-  }, numeric(1))
-  size <- max(1, abs(model.matrix(fit)) %*% abs(coef(fit))) * if (inherits(fit, "glm")) {
-    max(1, fit$family$mu.eta(fit$linear.predictors))
-  } else 1
-  .Machine$double.eps * size / width / eps * sum(sqrt(diag(covariance))) * min(1, 2 / sqrt(nrow(data)))
+# R's own rounding noise in each standard error, tenfold. A step that is a little longer leaves the
+# derivatives as they were, and rounds afresh.
+difference_noise <- function(table, arguments) {
+  eps <- if (is.null(arguments[["eps"]])) 1e-7 else arguments$eps
+  gaps <- lapply(1:5, function(k) {
+    arguments$eps <- eps * (1 + k * 2e-5)
+    abs(summary(suppressWarnings(do.call(margins::margins, arguments)))$SE - table$SE)
+  })
+  10 * do.call(pmax, gaps)
 }
 
 # The same averages with no step at all: stats::D differentiates the fitted mean, first in each

@@ -81,7 +81,7 @@ sim_outputs <- function(value, arguments) {
 }
 
 target_inputs <- function(arguments, value) {
-  if (!is.null(arguments[["data"]])) stop("a target in data that were simulated earlier")
+  if (!is.null(arguments[["data"]])) arguments$actions <- names(arguments$data)
   target <- attr(arguments$DAG, "target")
   if (is.null(arguments$actions)) arguments$actions <- names(attr(arguments$DAG, "actions"))
   model <- if (target$param_name == "MSM") target$params.MSM

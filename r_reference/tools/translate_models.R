@@ -32,17 +32,16 @@ margins_inputs <- function(arguments, value) {
 }
 
 margins_outputs <- function(value, arguments) {
+  by_factor <- !isFALSE(arguments$by_factor)
+  arguments <- arguments[!names(arguments) %in% c("by_factor", "level")]
   table <- if (inherits(value, "summary.margins")) value else summary(value)
   at <- names(arguments$at)
   keys <- do.call(paste, c(list(table$factor), lapply(table[at], as.character), sep = " | "))
-  fit <- arguments$model
-  data <- if (is.null(arguments[["data"]])) stats::model.frame(fit) else arguments$data
-  covariance <- if (is.matrix(arguments[["vcov"]])) arguments$vcov else vcov(fit)
-  list(
-    estimate = setNames(table$AME, keys),
-    std_error = if (!is.null(table$SE)) setNames(table$SE, keys),
-    noise = setNames(difference_noise(fit, covariance, table, data, arguments), keys)
-  )
+  found <- list(estimate = setNames(table$AME, keys))
+  if (is.null(table$SE)) return(found)
+  # Rows in another order than the reruns' would pass for noise, so they get no allowance.
+  noise <- if (by_factor) difference_noise(table, arguments) else 0 * table$SE
+  c(found, list(std_error = setNames(table$SE, keys), noise = setNames(noise, keys)))
 }
 
 cox_outputs <- function(value, arguments) {
