@@ -24,7 +24,8 @@ class Discrepancy:
     It covers ``outputs`` in the ``witness`` case, in ``cases``, and wherever the pair's situation
     ``when`` holds. With a ``bound`` it covers numbers that differ by no more than that; without
     one, only differences that have no size. In a table, outputs and witness are cells, written
-    ``row | column``.
+    ``row | column``. ``by_rounding`` says that last bits decide whether the witness differs, so
+    that on another processor it may agree.
     """
 
     id: str
@@ -36,6 +37,7 @@ class Discrepancy:
     bound: dict[str, float] = field(default_factory=dict)
     cases: Sequence[str] = ()
     when: str = ""
+    by_rounding: bool = False
 
     def concerns(
         self, comparison: Comparison, *, in_table: bool, beside: Collection[str] = ()
@@ -90,6 +92,9 @@ def _entry(written: dict[str, Any]) -> Discrepancy:
         )
     refuse_unless(written.get("outputs"), "outputs must name at least one output")
     refuse_unless(written.get("right") in _SIDES, f"right must be one of {', '.join(_SIDES)}")
+    refuse_unless(
+        isinstance(written.get("by_rounding", False), bool), "by_rounding is true or false"
+    )
     bound = written.get("bound", {})
     refuse_unless(
         isinstance(bound, dict)
@@ -141,7 +146,7 @@ def unwitnessed(
         ]
         if not witnesses:
             faults.append(f"ledger entry {entry.id}: there is no witness {entry.witness!r}")
-        elif not any(
+        elif not entry.by_rounding and not any(
             entry.id in c.discrepancies
             or (c.verdict is Verdict.DIFFERS and entry.concerns(c, in_table=in_table))
             for c in witnesses

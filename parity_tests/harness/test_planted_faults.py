@@ -211,6 +211,13 @@ def test_fuzzing_shrinks_a_failure_and_recording_keeps_it(suite, r, tmp_path):
     assert_caught(verify(suite, pair), case.id)
 
 
+def test_a_witness_that_turns_on_rounding_may_agree_but_not_go(suite):
+    write_ledger(suite, by_rounding="true")
+    assert verify(suite, PAIR).verdict is Verdict.AGREES
+    write_ledger(suite, by_rounding="true", witness='"gone"')
+    assert_caught(verify(replace(suite), PAIR), "there is no witness")
+
+
 def test_a_ledger_entry_makes_a_difference_known(suite, r):
     write_ledger(suite)
     assert verify(suite, WRONG_DIVISOR).verdict is Verdict.KNOWN
