@@ -6,6 +6,7 @@ Class 0 is the reference. Coefficients have shape (classes - 1, columns), or are
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,7 +148,7 @@ def fit_multinomial(
 
 def _orthonormalizer(x: Floats, weights: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """B such that x B has orthonormal columns under the weights, and the columns that it uses."""
-    triangle = np.linalg.qr(x * np.sqrt(weights / weights.sum())[:, None], mode="r")
+    triangle: Any = np.linalg.qr(x * np.sqrt(weights / weights.sum())[:, None], mode="r")
     lengths = np.sqrt((triangle**2).sum(axis=0))
     kept = np.ones(x.shape[1], dtype=bool)
     reduced = triangle

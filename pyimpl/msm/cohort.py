@@ -85,7 +85,8 @@ class Cohort(Displayed):
         totals = np.zeros(values.shape)
         np.cumsum(values[..., :-1], axis=-1, out=totals[..., 1:])
         rows_each = np.bincount(self.subject)
-        return totals - totals.take((rows_each.cumsum() - rows_each)[self.subject], axis=-1)
+        totals -= totals.take(rows_each.cumsum() - rows_each, axis=-1).repeat(rows_each, axis=-1)
+        return totals
 
     def _heading(self) -> str:
         return f"Cohort of {len(self.ids):,} subjects in {len(self.start):,} rows"

@@ -57,7 +57,9 @@ class Stretches:
     def at_outcomes(cls, cohort: Cohort, paths: Paths) -> Stretches:
         """A visit at an outcome time counts in that risk set, so it gets a stretch of its own."""
         times = np.unique(cohort.stop[cohort.event])
-        first, last = (times.searchsorted(ends, "right") for ends in (cohort.start, cohort.stop))
+        last = times.searchsorted(cohort.stop, "right")
+        first, entries = np.roll(last, 1), np.flatnonzero(np.diff(cohort.subject, prepend=-1))
+        first[entries] = times.searchsorted(cohort.start[entries], "right")
         jumps_in_time = (paths.jumps != 0) & (times[last - 1] == cohort.stop)
         edges = np.column_stack([first, last - jumps_in_time, last])
         row, part = ((edges[:, :-1] < edges[:, 1:]) & cohort.at_risk[:, None]).nonzero()

@@ -45,10 +45,10 @@ def dense_ranks(values: NDArray, *, timefix: bool = False) -> tuple[Integers, ND
     """
     order = values.argsort()
     ordered = values[order]
-    gaps = ordered[1:] - ordered[:-1]
     is_new = np.ones(len(values), dtype=bool)
-    is_new[1:] = gaps > 0
+    np.greater(ordered[1:], ordered[:-1], out=is_new[1:])
     if timefix:
+        gaps = np.diff(ordered)
         size = np.abs(ordered[is_new]).mean()
         if size < _SMALLEST_TIMES and (is_new[1:] & (gaps <= _TIME_TOLERANCE)).any():
             raise DataError(
@@ -56,9 +56,21 @@ def dense_ranks(values: NDArray, *, timefix: bool = False) -> tuple[Integers, ND
                 "use a finer unit, or pass timefix=False"
             )
         is_new[1:] = gaps > _TIME_TOLERANCE * max(1.0, size)
-    ranks = np.empty(len(values), dtype=np.int64)
-    ranks[order] = is_new.cumsum() - 1
+    ranks, places = np.empty(len(values), dtype=np.int64), is_new.astype(np.int64)
+    places[:1] = 0
+    ranks[order] = places.cumsum(out=places)
     return ranks, ordered[is_new]
+
+
+def _ranks_of_ends(start: Floats | None, stop: Floats, timefix: bool) -> tuple[Integers, Floats]:
+    """``dense_ranks`` of the stops and then the starts. Most starts repeat the stop before."""
+    if start is None:
+        return dense_ranks(stop, timefix=timefix)
+    rows, fresh = len(stop), np.flatnonzero(start != np.append(np.nan, stop[:-1]))
+    found, distinct = dense_ranks(np.concatenate([stop, start[fresh]]), timefix=timefix)
+    ranks = np.concatenate([found[:rows], [0], found[: rows - 1]])
+    ranks[rows + fresh] = found[rows:]
+    return ranks, distinct
 
 
 class RiskSets(Ranges):
@@ -81,9 +93,8 @@ class RiskSets(Ranges):
         timefix: bool = False,
     ) -> None:
         rows = len(stop)
-        ends = stop if start is None else np.concatenate([stop, start])
-        ranks, distinct = dense_ranks(ends, timefix=timefix)
-        self.stop: Floats = distinct[ranks[:rows]]
+        ranks, distinct = _ranks_of_ends(start, stop, timefix)
+        self.stop: Floats = distinct[ranks[:rows]] if timefix else stop
         if start is not None and (ranks[rows:] == ranks[:rows]).any():
             raise DataError(
                 "an interval is no longer than rounding error; drop it, or pass timefix=False"
