@@ -154,6 +154,10 @@ def _fit_cases() -> list[Case]:
             "lung-subset-spline",
             _LUNG | {"formula": "Surv(time, status) ~ ns(age, df = 2)", "subset": "wt.loss > 0"},
         ),
+        Case(
+            "lung-empty-level",
+            _LUNG | {"formula": "Surv(time, status) ~ factor(ph.ecog)", "subset": "ph.ecog > 0"},
+        ),
         Case("lung-one-step", _SIMPLE_LUNG | {"init": [0.01, -0.2, 0.0], "iter_max": 1}),
         Case("lung-far-start", _SIMPLE_LUNG | {"init": [0.3, 2.0, 0.0]}),
         Case("heart", _HEART),

@@ -158,6 +158,13 @@ def _optimal_cases(solver: str) -> list[Case]:
     ]
 
 
+def _misses_constraint(call: Values, r: Values) -> bool:
+    """Whether R's solution is outside the constraint, or inside one that must bind."""
+    weights, share = call["weights"], r["spread"] / call["xi"]
+    binds = call.get("method") != "deciles" and len(weights) * np.var(weights) > call["xi"]
+    return bool(share > 1.001 or (binds and share < 0.999))
+
+
 _SOLVER_REPORT = ["status", "spread"]
 # The objective is flat along the constraint: a gap g leaves the weights free by √(2 g √ξ), and
 # g is relative once the objective passes 1. At ECOS's default of 1e-8, which the named cases keep,
@@ -221,7 +228,7 @@ PAIRS = [
             "weights": Close(
                 0,
                 1e-4,
-                reason="ECOS ends at a gap of 1e-8 or less in the objective, so its root in the weights",
+                reason="ECOS's gap in the objective, at most 1e-8, leaves its root in the weights",
             )
         },
         cases=lambda: _optimal_cases("ECOS"),
@@ -264,7 +271,7 @@ PAIRS = [
         strategy=_optimal_calls("SCS", xi=st.sampled_from([0.001, 0.1, 5.0])),
         packages=["CVXR"],
         context=_SOLVER_REPORT,
-        situations={"SCS breaks the constraint": lambda call, r: r["spread"] > 1.001 * call["xi"]},
+        situations={"SCS misses the constraint": _misses_constraint},
         r_call="solve(Problem(Minimize(p_norm(w - u, 2)), list(sum_squares(u - mean(w)) <= xi, "
         'u >= 0)), solver = "SCS")',
         python_call="pi.optimal_weights(w, xi=0.001)",
