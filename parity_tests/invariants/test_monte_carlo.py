@@ -15,6 +15,7 @@ import pytest
 
 from pyimpl.errors import ArgumentError, DataWarning, FitError, LimitError, StorageError
 from pyimpl.resampling import montecarlo
+from pyimpl.resampling.bootstrap import bootstrap
 from pyimpl.resampling.checkpoints import Checkpoint
 from pyimpl.resampling.montecarlo import monte_carlo
 from pyimpl.rng.stream import RStream
@@ -211,6 +212,26 @@ def test_another_runs_checkpoint_is_refused_and_kept(saved, change, message):
     with pytest.raises(StorageError, match=rf"run\.zip .*{message}"):
         monte_carlo(**{**saved, **change})
     assert saved["checkpoint"].read_bytes() == before
+
+
+def test_a_bootstrap_does_not_resume_on_data_that_differ_in_any_row(tmp_path):
+    def run(x, cluster=None):
+        options = {"replicates": 5, "seed": 1, "checkpoint": tmp_path / "run", "cluster": cluster}
+        return bootstrap(lambda rows: rows.median(), {"x": x}, **options).replicates
+
+    x = np.arange(10.0)
+    assert_same(run(x), run(x.copy()))
+    for row in range(10):
+        with pytest.raises(StorageError, match="another input"):
+            run(x + 0.1 * (x == row))
+    with pytest.raises(StorageError, match="another input"):
+        run(x, cluster=x // 2)
+
+
+@pytest.mark.parametrize("pair", [(1.0, -1.0), (1.0, None)])
+def test_a_standard_error_is_a_number_that_is_not_negative(pair):
+    with pytest.raises(ArgumentError, match="'a' needs two numbers"):
+        monte_carlo(lambda _: {"a": pair}, 2, seed=1)
 
 
 def test_a_damaged_checkpoint_is_refused_or_harmless(saved):

@@ -186,6 +186,9 @@ def test_a_weak_instrument_and_an_arm_without_events_are_announced(data):
         (lambda d: d, {"instrument": None, "adjust_for_instrument": True}, "needs instrument"),
         (lambda d: d, {"prior_outcome": None}, "prior_covariates needs prior_outcome"),
         (lambda d: d, {"methods": ["TSLS"]}, "a method must be one of"),
+        (lambda d: d, {"methods": 3}, "a method must be one of"),
+        (lambda d: d, {"covariates": 3}, "must be column names"),
+        (lambda d: d, {"outcome": None}, "outcome and treatment must"),
         (lambda d: d, {"link": "cloglog"}, "link must be"),
         (lambda d: d, {"as_published": "yes"}, "as_published must be"),
         (lambda d: d, {"replicates": 1}, "replicates must be"),
@@ -194,6 +197,14 @@ def test_a_weak_instrument_and_an_arm_without_events_are_announced(data):
 def test_bad_input_is_named(data, spoil, changes, message):
     with pytest.raises(PyimplError, match=message):
         run(spoil(data), **changes)
+
+
+def test_a_checkpoint_belongs_to_its_cohort(data, tmp_path):
+    options = {"methods": ["CaT", "IV"], "replicates": 3, "seed": 1, "checkpoint": tmp_path / "run"}
+    first = run(data, **options).bootstrap.draws()
+    assert (run(data, **options).bootstrap.draws() == first).all()
+    with pytest.raises(PyimplError, match="another input"):
+        run(data.assign(y1=data["y1"].where(data.index > 0, 1 - data["y1"])), **options)
 
 
 def test_an_estimate_that_rests_on_one_cluster_gets_no_interval(data):

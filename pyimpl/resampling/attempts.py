@@ -12,6 +12,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyimpl.errors import ArgumentError, DataError, FitError
 from pyimpl.estimates import Estimates
@@ -66,6 +67,12 @@ def as_estimates(result: Any) -> Estimates:
 
 
 def _read(result: Any, made: Attempt) -> None:
+    if isinstance(result, pd.Series):
+        if not result.index.is_unique:
+            raise ArgumentError(
+                f"a replicate's terms need distinct names; got {list(result.index)}"
+            )
+        result = result.to_dict()
     result = getattr(result, "estimates", result)
     if isinstance(result, Estimates):
         if len(set(result.names)) < len(result.names):
@@ -98,6 +105,8 @@ def _keep(name: str, term: Term, made: Attempt) -> None:
 
 def _term(name: object, value: Any) -> Term:
     if isinstance(value, tuple) and len(value) == 2:
+        if not all(isinstance(part, Real) for part in value) or value[1] < 0:
+            raise ArgumentError(f"{name!r} needs two numbers, the second not negative; got {value}")
         return float(value[0]), float(value[1]), math.inf, 0.0, -math.inf, math.inf
     if isinstance(value, Real | np.bool_):
         return float(value), math.nan, math.inf, 0.0, -math.inf, math.inf

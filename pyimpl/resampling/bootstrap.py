@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -94,11 +95,17 @@ def bootstrap(
     3.0
     """
     frame = frames.as_frame(data)
+    values = (
+        []
+        if checkpoint is None
+        else [pd.util.hash_pandas_object(frame, index=False, categorize=False)]
+    )
     return bootstrap_rows(
         partial(_on_frame, statistic, frame),
         len(frame),
         replicates=replicates,
         clusters=None if cluster is None else frames.group_codes(cluster, "cluster", frame)[0],
+        data=values,
         seed=seed,
         jobs=jobs,
         checkpoint=checkpoint,
@@ -113,12 +120,14 @@ def bootstrap_rows(
     replicates: int = 500,
     clusters: Rows | None = None,
     original: Estimates | None = None,
+    data: Sequence[Any] = (),
     label: str = "Bootstrap",
     **options: Any,
 ) -> Bootstrap:
     """``bootstrap`` for a statistic of row positions. ``clusters`` holds codes from 0, all used.
 
-    ``original`` spares the call on the original sample. ``options`` go to ``monte_carlo``.
+    ``original`` spares the call on the original sample. ``data`` lists the numeric arrays that
+    the statistic reads, to tie a checkpoint to them. ``options`` go to ``monte_carlo``.
     """
     replicates = checks.count(replicates, "replicates", minimum=2)
     units = n if clusters is None else int(clusters.max()) + 1
@@ -126,6 +135,9 @@ def bootstrap_rows(
         raise DataError(f"a bootstrap needs 2 or more {'rows' if clusters is None else 'clusters'}")
     found = as_estimates(statistic(np.arange(n))) if original is None else original
     analyse = statistic if clusters is None else _OfClusters(statistic, clusters)
+    if options.get("checkpoint") is not None:
+        # The engine redoes one resample on resuming, but that misses a third of the rows.
+        options["depends_on"] = _checksum([*data, [n] if clusters is None else clusters])
     run = monte_carlo(analyse, replicates, draw=partial(_pick, units), label=label, **options)
     draws = _draws(run, found.names)
     successes = np.isfinite(draws).sum(axis=0)
@@ -143,6 +155,13 @@ def bootstrap_rows(
         bounds=found.bounds,
     )
     return Bootstrap(estimates, run, None if clusters is None else units)
+
+
+def _checksum(arrays: Sequence[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()
 
 
 def _draws(run: Replicates, names: Sequence[str]) -> Floats:

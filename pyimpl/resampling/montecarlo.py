@@ -35,6 +35,7 @@ def monte_carlo(
     checkpoint: Path | str | None = None,
     progress: bool = False,
     label: str = "",
+    depends_on: str = "",
     threads: bool = False,
 ) -> Replicates:
     """Repeat an analysis on random data. The result never depends on ``jobs``.
@@ -55,6 +56,7 @@ def monte_carlo(
         checkpoint: A file that is saved every few seconds, and resumed if it exists. A finished
             run can be extended by asking for more replicates.
         label: Names the progress bar, and ties a checkpoint to this run.
+        depends_on: Any text that stands for the run's inputs. A checkpoint must have the same.
         threads: Prefer threads to processes, for an analysis that releases the GIL.
 
     >>> def mean(x):
@@ -64,12 +66,15 @@ def monte_carlo(
     True
     """
     replicates, jobs = _checked_sizes(replicates, jobs)
+    if not callable(analyse) or not (draw is None or callable(draw)):
+        raise ArgumentError("analyse and draw must be functions")
     if checkpoint is not None and seed is None:
         raise ArgumentError("a run with a checkpoint needs a seed, or it could not be resumed")
     source = _OwnStreams(_seeds(seed, replicates)) if draw is None else _OneStream(draw, seed)
     tally, file = Tally(), None
     if checkpoint is not None:
-        file = Checkpoint(Path(checkpoint), {"label": label, "seed": source.fingerprint()})
+        identity = {"label": label, "seed": source.fingerprint(), "input": depends_on}
+        file = Checkpoint(Path(checkpoint), identity)
         tally = _resume(file, source, analyse, replicates)
         file.save(Progress(tally.result(), source.stream))
 

@@ -155,7 +155,9 @@ class Replicates(Displayed):
             return np.exp(working, out=np.array(working), where=self.values[..., 3] == 1)
 
     def _per_term(self, given: PerTerm, argument: str) -> Floats:
-        by_name = given if isinstance(given, Mapping) else dict.fromkeys(self.names, given)
+        by_name = (
+            given if isinstance(given, Mapping | pd.Series) else dict.fromkeys(self.names, given)
+        )
         if absent := [name for name in self.names if name not in by_name]:
             raise ArgumentError(f"{argument} has no value for {absent[0]!r}")
         values = np.array([by_name[name] for name in self.names])

@@ -87,6 +87,8 @@ def triangulate(
     frame = frames.as_frame(data)
     if checks.count(replicates, "replicates", minimum=0) == 1:
         raise ArgumentError("replicates must be 0, to skip the bootstrap, or 2 or more")
+    if outcome is None or treatment is None:
+        raise ArgumentError("outcome and treatment must each be a column's name, or its values")
     if prior_covariates is not None and prior_outcome is None:
         raise ArgumentError("prior_covariates needs prior_outcome=")
     cohort, rows = read_cohort(
@@ -137,6 +139,7 @@ def triangulate(
             replicates=replicates,
             clusters=clusters,
             original=estimates,
+            data=[values for values in vars(cohort).values() if values is not None],
             seed=seed,
             jobs=jobs,
             checkpoint=checkpoint,
@@ -176,7 +179,7 @@ def _methods(methods: Sequence[str] | None, cohort: Cohort) -> list[str]:
     }
     if methods is None:
         return [name for name in NEEDS if name != "aT" and all(map(has.get, NEEDS[name]))]
-    names = [methods] if isinstance(methods, str) else list(methods)
+    names = list(methods) if pd.api.types.is_list_like(methods) else [str(methods)]
     for name in names:
         if lacking := [r for r in NEEDS[checks.choice(name, "a method", NEEDS)] if not has[r]]:
             raise ArgumentError(f"{name} needs {lacking[0]}=")

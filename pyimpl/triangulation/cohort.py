@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -65,7 +65,7 @@ def read_cohort(
     designs = {
         role: _design(terms, role, data, vectors)
         for role, terms in covariates.items()
-        if terms is not None and len(terms)
+        if terms is not None and (not isinstance(terms, Sized) or len(terms))
     }
     _refuse_double_roles(given, designs)
     complete = np.logical_and.reduce([~np.isnan(values) for values in vectors.values()])
@@ -89,7 +89,7 @@ def _design(terms: Covariates, role: str, data: pd.DataFrame, vectors: dict[str,
     if isinstance(terms, str) and terms not in data.columns:
         formula = "~ " + terms.strip().removeprefix("~")
     else:
-        names = [terms] if isinstance(terms, str) else list(terms)
+        names: list[Any] = list(terms) if pd.api.types.is_list_like(terms) else [terms]
         if isinstance(terms, pd.DataFrame) or not all(isinstance(name, str) for name in names):
             raise ArgumentError(f"{role} must be column names, or a formula such as 'age + sex'")
         for name in names:
