@@ -201,8 +201,13 @@ def _preference(**call: Any) -> Values:
 
 
 def _steepness(r: Values) -> Any:
-    """The central difference of margins errs by 2e-8 times the squared coefficient."""
-    return np.fmax(r["estimate"].abs(), r["std_error"]) * np.fmax(r["coefficient"] ** 2, 1)
+    """The central difference of margins errs by 2e-8 times the squared coefficient.
+
+    It is exact in a linear model. Only there is the slope over 0.4 of the coefficient.
+    """
+    is_curved = r["estimate"].abs() < r["coefficient"].abs() / 2
+    growth = np.fmax(is_curved * r["coefficient"] ** 2, 1)
+    return np.fmax(r["estimate"].abs(), r["std_error"]) * growth
 
 
 def _estimator_pair(name: str, conventions: list[Any], tolerances: Any, **more: Any) -> Pair:

@@ -29,6 +29,7 @@ from pyimpl.studies.triangulation.performance import (
     starting_stream,
 )
 from pyimpl.triangulation.influence import sandwich
+from pyimpl.triangulation.instruments import preference_instrument
 from pyimpl.triangulation.recipes import Recipe, recipe
 from pyimpl.triangulation.stages import Stages, average_effect
 
@@ -67,6 +68,7 @@ def simulate_departures(running: Running) -> list[Replicates]:
     as_in_appendix = replace(third[1], noise=False, logistic=False)
     return [
         run(third[1], stream(3, 1), first_scenario, _beyond_recipes),
+        run(third[1], stream(3, 1), {"matched patients": application("PSM")}),
         run(third[2], stream(3, 2), {"usual MCSE of the MSE": plain["DiD"]}),
         run(as_in_appendix, stream(3, 1), {"data of Appendix 1": plain["IV"]}),
         run(third[8], stream(4, 3), {"data of scenario 8": augmented["POA-IV"]}),
@@ -96,4 +98,15 @@ def _beyond_recipes(patients: Patients) -> dict[str, Any]:
         "DiD contrast in the treated": average_effect(did, did.xt[-1], derivative=False)[0],
         "SE of both stages by practice": (iv.estimate, variance**0.5),
         "prior covariate in both periods": unchanging.effect(recipes["DiD"]).estimate,
+        "last prescription as Z": lambda: _by_last_prescription(patients, recipes["IV"]),
     }
+
+
+def _by_last_prescription(patients: Patients, iv: Recipe) -> float:
+    order = np.arange(len(patients.x))
+    rows = {"x": patients.x, "practice": order // 100, "order": order}
+    kept = preference_instrument(rows, treatment="x", cluster="practice", time="order")
+    cohort = patients.cohort().take(kept["order"].to_numpy())
+    return (
+        Stages(replace(cohort, instrument=kept["preference"].to_numpy(float))).effect(iv).estimate
+    )
