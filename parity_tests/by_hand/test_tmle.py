@@ -58,6 +58,17 @@ def test_with_outcomes_lost_by_arm_all_three_effects_have_the_observed_rows_vari
     )
 
 
+@pytest.mark.filterwarnings("ignore:positivity is doubtful")
+@pytest.mark.parametrize(("term", "order"), [("ATT", 1), ("ATC", -1)])
+def test_the_bound_does_not_inflate_the_effect_on_a_rare_arm(term, order):
+    data = arms(*[(98, 294, 0), (6, 2, 0)][::order])
+    options = SATURATED | {"gbound": 0.04}
+    found = table(pi.tmle(*data, **options)).loc[term]
+    assert found["estimate"] == approx(0.5 * order)
+    assert found["variance"] == approx(0.75 * 0.25 * (1 / 8 + 1 / 392) * 400 / 399)
+    assert table(pi.tmle(*data, **options, like_r=True)).loc[term, "estimate"] == approx(order)
+
+
 def test_a_missing_outcome_is_not_a_zero():
     fit = pi.tmle(*arms((18, 54, 8), (4, 4, 12)), **SATURATED)
     assert fit.n_missing == 20

@@ -91,7 +91,10 @@ class OneStep:
         if flip:
             a, g1, q = 1 - a, 1 - g1, q[::-1]
             seen = seen if self.like_r else seen[::-1]
-        g1 = np.clip(g1, self.floor, 1 - _EPSILON)
+        # The effect is a mean weighted by g1, and nothing divides by g1. R bounds it all the same,
+        # which inflates the effect on a rare arm.
+        own_floor = self.floor if self.like_r else _EPSILON
+        g1 = np.clip(g1, own_floor, 1 - _EPSILON)
         state = np.array([q[0], q[1], g1, np.maximum(1 - g1, self.floor)])
         y, weights = self.outcome.y[rows], sample.weights[rows]
         if np.isnan(seen).any() or not weights @ a:
@@ -111,7 +114,7 @@ class OneStep:
         counted = observed if self.like_r else sample.delta[rows]
         state, effect, converged = walk(
             state, y, a, counted, weights, np.array(seen[0]), np.exp(-step / seen[1]),
-            step, effect, self.floor, *self.outcome.limits,
+            step, effect, (own_floor, self.floor), *self.outcome.limits,
         )  # fmt: skip
         scale = -self.outcome.width if flip else self.outcome.width
         return SubgroupEffect(scale * effect, scale * curve(state, effect), converged)

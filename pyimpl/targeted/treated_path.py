@@ -16,16 +16,16 @@ Q0, Q1, G1, G0 = range(4)
 
 @kernel
 def _tilt(
-    state: Floats, seen0: Floats, factor1: Floats, step: float, effect: float, floor: float,
-    low: float, high: float, tilted: Floats,
+    state: Floats, seen0: Floats, factor1: Floats, step: float, effect: float,
+    floors: tuple[float, float], low: float, high: float, tilted: Floats,
 ) -> None:  # fmt: skip
     """Shift each logit by a step along its clever covariate, working on the odds."""
     q0, q1, g1 = state[Q0], state[Q1], state[G1]
     next_q0, next_q1, next_g1, next_g0 = tilted[Q0], tilted[Q1], tilted[G1], tilted[G0]
     for i in range(len(g1)):
         g = g1[i] / (g1[i] + (1 - g1[i]) * exp(-step * (q1[i] - q0[i] - effect)))
-        next_g1[i] = max(g, floor)
-        next_g0[i] = max(1 - g, floor)
+        next_g1[i] = max(g, floors[0])
+        next_g0[i] = max(1 - g, floors[1])
     for i in range(len(g1)):
         factor0 = exp(step * g1[i] / ((1 - g1[i]) * seen0[i]))
         next_q0[i] = min(max(q0[i] / (q0[i] + (1 - q0[i]) * factor0), low), high)
@@ -52,18 +52,20 @@ def _loss(
 @kernel
 def walk(
     state: Floats, y: Floats, a: Floats, counted: Floats, weights: Floats, seen0: Floats,
-    factor1: Floats, step: float, effect: float, floor: float, low: float, high: float,
+    factor1: Floats, step: float, effect: float, floors: tuple[float, float],
+    low: float, high: float,
 ) -> tuple[Floats, float, bool]:  # fmt: skip
     """The last state before the loss stops falling, its effect, and whether the loss turned.
 
-    The weights are scaled so that those of the treated sum to 1. ``state`` is overwritten.
+    The weights are scaled so that those of the treated sum to 1. ``floors`` bound g1 and g0.
+    ``state`` is overwritten.
     """
     tilted, terms = np.empty(state.shape), np.empty(len(y))
     loss = _loss(state, y, a, counted, weights, terms)
     # As in R, g's covariate is centred at the effect of one step earlier.
     earlier = effect
     for taken in range(1, MOST_STEPS + 1):
-        _tilt(state, seen0, factor1, step, earlier, floor, low, high, tilted)
+        _tilt(state, seen0, factor1, step, earlier, floors, low, high, tilted)
         last, loss = loss, _loss(tilted, y, a, counted, weights, terms)
         if not loss < last or taken == MOST_STEPS:
             break

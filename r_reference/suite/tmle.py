@@ -100,6 +100,8 @@ def _analyses(draw: st.DrawFn, sizes: tuple[int, int], *, plain: bool = False) -
     options["family"] = "binomial" if binary else "gaussian"
     if plain and unobserved:
         options["evalatt"] = False
+    if plain and options.get("evalatt", True):
+        options["gbound"] = 1e-12
     return {"data": data, "columns": columns, "seed": draw(seeds()), **options}
 
 
@@ -203,7 +205,9 @@ def _witnesses() -> list[Case]:
     one_lost = _table_of_counts(a0=(10, 30, 1), a1=(15, 5, 0)).assign(v=np.arange(61.0))
     discrete = {"q_sl_library": ["SL.mean", "SL.glm"], "q_discretesl": True, "qform": None}
     lasso = {"g_delta_sl_library": ["SL.mean", "SL.glmnet"], "g_deltaform": None, "evalatt": False}
+    rare = _table_of_counts(a0=(98, 294, 0), a1=(6, 2, 0))
     return [
+        case("rare-treatment", rare, ["x"], BINARY, **exact | {"gbound": 0.04}),
         case("outcomes-lost-by-arm", lost, ["x"], BINARY, **exact),
         case("weights-by-arm", whole, ["x"], BINARY | {"obsweights": "w"}, **exact),
         case("unequal-clusters", whole, ["x"], BINARY | {"id": "site"}, **exact),
