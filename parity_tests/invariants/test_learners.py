@@ -138,6 +138,18 @@ def test_factors_become_indicators():
     assert_allclose(fit.predictions, [6, 2])
 
 
+@pytest.mark.parametrize("name", ["SL.step", "SL.step.interaction", "SL.glmnet"])
+def test_a_factors_reference_level_does_not_matter(name):
+    stream = pi.RStream(1)
+    level, z = np.arange(90) % 3, stream.rnorm(90)
+    y = z + (level == 2) * (2 + z) + stream.rnorm(90)
+    first, second = (
+        pi.fit_learner(name, y, {"z": z, "level": pd.Categorical(level, order)}, seed=1)
+        for order in ([0, 1, 2], [2, 0, 1])
+    )
+    assert_allclose(first.predictions, second.predictions, atol=0.01)
+
+
 def test_a_pipeline_gets_the_weights_and_stays_unfitted():
     y, x = sample("gaussian")
     weights, pipeline = (

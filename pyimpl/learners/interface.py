@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -23,17 +23,19 @@ Family = Literal["binomial", "gaussian"]
 class Training:
     """Rows to learn from, already checked: finite float64, and no negative weight.
 
-    ``x`` is n by p, in either layout, with no intercept column.
+    ``x`` is n by p, in either layout, with no intercept column. ``factors`` holds, for each
+    covariate that stands as indicators of all its levels but the first, their columns.
     """
 
     x: Floats
     y: Floats
     weights: Floats
     family: Family
+    factors: tuple[range, ...] = ()
 
     def rows(self, chosen: NDArray[np.bool_] | NDArray[np.int64]) -> Training:
         """The chosen rows, by mask or by position."""
-        return Training(self.x[chosen], self.y[chosen], self.weights[chosen], self.family)
+        return replace(self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen])
 
     @property
     def is_binomial(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,15 @@ class Lasso:
 
 
 def fit_lasso(training: Training, new_x: Floats, stream: RStream, **options: Any) -> Fitted:
-    """``SL.glmnet``."""
-    return Fitted.at(new_x, cross_validated_lasso(training, stream, **options))
+    """``SL.glmnet``. As in R, the first factor's first level gets a penalised column too."""
+    if not training.factors:
+        return Fitted.at(new_x, cross_validated_lasso(training, stream, **options))
+    others = training.factors[0]
+    x = np.insert(training.x, others.start, 1 - training.x[:, others].sum(axis=1), axis=1)
+    lasso = cross_validated_lasso(replace(training, x=x, factors=()), stream, **options)
+    shift, slopes = lasso.coefficients[others.start], np.delete(lasso.coefficients, others.start)
+    slopes[others] -= shift
+    return Fitted.at(new_x, replace(lasso, intercept=lasso.intercept + shift, coefficients=slopes))
 
 
 def draws_alone(training: Training, stream: RStream) -> NDArray[np.int64]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from pyimpl.estimates import Floats
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
 from pyimpl.models.irls import FAILED, fit_arrays
 from pyimpl.models.links import BINOMIAL, GAUSSIAN, IDENTITY, LOGIT, inverse_link
-from pyimpl.models.stepwise import select_by_aic
+from pyimpl.models.stepwise import Columns, select_by_aic
 from pyimpl.rng.stream import RStream
 
 MOST_TERMS = 5_000
@@ -57,6 +58,22 @@ class _Terms:
         for row, (first, second) in enumerate(self.pairs, mains):
             np.multiply(xt[first], xt[second], out=xt[row])
         return xt
+
+    def by_covariate(self, factors: Sequence[range]) -> tuple[list[Columns] | None, list[Columns]]:
+        """The design's rows for each term of R's formula, and the terms that each is a product of.
+
+        The first is None where every row is a term of its own.
+        """
+        leader = {column: factor[0] for factor in factors for column in factor}
+        owners = [-1, *(leader.get(column, column) for column in self.columns.tolist())]
+        mains = [tuple(rows) for _, rows in groupby(range(len(owners)), owners.__getitem__)]
+        margins: list[Columns] = [() for _ in mains]
+        if len(mains) == len(owners):
+            return None, [*margins, *self.pairs]
+        row_of = {pair: row for row, pair in enumerate(self.pairs, len(owners))}
+        crossed = list(combinations(range(1, len(mains)), 2)) if self.pairs else []
+        products = [tuple(row_of[i, j] for j in mains[b] for i in mains[a]) for a, b in crossed]
+        return [*mains, *products], [*margins, *crossed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +122,11 @@ def fit_step(
     """``SL.step`` and ``SL.step.interaction``, from the main terms. As in R, weights are unused."""
     family, link = codes(training)
     terms = _Terms.of(training.x, products)
-    mains = tuple(range(1 + len(terms.columns)))
-    margins = [*(() for _ in mains), *terms.pairs]
-    chosen, fit = select_by_aic(terms.design(training.x), training.y, family, mains, margins, k)
-    coefficients = np.zeros(len(margins))
+    xt = terms.design(training.x)
+    groups, margins = terms.by_covariate(training.factors)
+    mains = tuple(range(margins.count(())))
+    chosen, fit = select_by_aic(xt, training.y, family, mains, margins, k, groups)
+    coefficients = np.zeros(len(xt))
     coefficients[list(chosen)] = _without_aliased(fit.coefficients)
     return Fitted.at(new_x, _LinearModel(terms, coefficients, link))
 

@@ -80,4 +80,4 @@ def as_training(y: Any, x: Any, family: Family, obsweights: Any) -> tuple[Traini
     weights = np.ones(len(frame))
     if obsweights is not None:
         weights = frames.weights(obsweights, "obsweights")
-    return Training(features.matrix(frame), outcome, weights, family), features
+    return Training(features.matrix(frame), outcome, weights, family, features.factors), features

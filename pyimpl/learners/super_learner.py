@@ -153,6 +153,8 @@ def super_learner(
 
 
 def _folds(y: Floats, id: Any, stream: RStream, control: Mapping[str, Any]) -> Folds:
+    if not isinstance(control, Mapping):
+        raise ArgumentError(f"cvcontrol must be a dictionary, such as {{'v': 5}}; got {control!r}")
     options = {str(key).lower(): value for key, value in control.items()}
     for key in options:
         checks.choice(key, "a key of cvcontrol", ("v", "shuffle", "stratifycv", "validrows"))

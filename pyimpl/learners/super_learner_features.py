@@ -56,6 +56,17 @@ class Features:
             names += [f"{column}{label(level)}" for level in levels[skipped:]]
         return tuple(names)
 
+    @property
+    def factors(self) -> tuple[range, ...]:
+        """The matrix's columns for each factor that has any."""
+        spans, stop = [], 0
+        for column in self.columns:
+            levels, skipped = self.coded.get(column, ([""], 0))
+            start, stop = stop, stop + len(levels) - skipped
+            if column in self.coded and stop > start:
+                spans.append(range(start, stop))
+        return tuple(spans)
+
     def matrix(self, frame: pd.DataFrame) -> Floats:
         """n by p, with each column contiguous."""
         parts: list[Any] = []

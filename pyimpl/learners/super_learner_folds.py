@@ -48,7 +48,7 @@ def deal_strata(y: Floats, count: int, stream: RStream | None) -> Folds:
 
 def checked_folds(folds: Iterable[ArrayLike], n_rows: int) -> Folds:
     """A user's folds, which must hold every 0-based row position once."""
-    given = [np.ravel(fold) for fold in folds]
+    given = [np.ravel(fold) for fold in folds] if np.iterable(folds) else []
     usable = len(given) > 1 and all(map(len, given))
     if not usable or not np.array_equal(np.sort(np.concatenate(given)), np.arange(n_rows)):
         raise ArgumentError(

@@ -36,7 +36,7 @@ class Candidate:
         if self.screen is None:
             return slice(None), training
         columns = self.screen(training)
-        return columns, replace(training, x=training.x[:, columns])
+        return columns, replace(training, x=training.x[:, columns], factors=())
 
 
 Library = tuple[Candidate, ...]

@@ -35,7 +35,7 @@ def nonnegative_least_squares(x: Floats, y: Floats) -> Floats:
     array([2., 0.])
     """
     size = x.shape[1]
-    triangle = np.linalg.qr(np.column_stack([x, y]), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.column_stack([x, y]), mode="r"))
     x, y = triangle[:, :size], triangle[:, size]
     noise = _ROUNDING * np.linalg.norm(x, axis=0) * np.linalg.norm(y)
     solution = np.zeros(size)

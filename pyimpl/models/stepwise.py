@@ -28,20 +28,29 @@ _RELATIVE_SLACK, _AIC_SLACK, _STATIONARY = 0.01, 0.05, 1e-4
 
 
 def select_by_aic(
-    xt: Floats, y: Floats, family: int, start: Columns, margins: Sequence[Columns], k: float = 2.0
+    xt: Floats,
+    y: Floats,
+    family: int,
+    start: Columns,
+    margins: Sequence[Columns],
+    k: float = 2.0,
+    terms: Sequence[Columns] | None = None,
 ) -> tuple[Columns, IrlsFit]:
     """The chosen columns and their fit, for an unweighted logistic or linear model.
 
     ``xt`` holds one candidate column per row, the intercept first. ``margins[j]`` lists the
     columns that column j is an interaction of: it enters after them, and leaves before them.
+    With ``terms``, the columns of each move together, and ``start`` and ``margins`` count terms.
     """
-    search = _Search(xt, y, family, k)
+    search = _Search(xt, y, family, k, terms)
     model = start
     for _ in range(_MOST_STEPS):
         needed = {0}.union(*(margins[j] for j in model))
         present = set(model)
         drops = [j for j in model if j not in needed]
-        adds = [j for j in range(len(xt)) if j not in present and present.issuperset(margins[j])]
+        adds = [
+            j for j in range(len(margins)) if j not in present and present.issuperset(margins[j])
+        ]
         neighbours = [tuple(i for i in model if i != j) for j in drops]
         neighbours += [tuple(sorted((*model, j), key=lambda i: len(margins[i]))) for j in adds]
         chosen = search.best_move(model, drops, adds, neighbours)
@@ -50,21 +59,29 @@ def select_by_aic(
         model, previous = chosen, model
         if search.rounded_aic_rose(previous, model):
             break
-    return model, search.fit(model)
+    return search.columns(model), search.fit(model)
 
 
 class _Search:
-    def __init__(self, xt: Floats, y: Floats, family: int, k: float) -> None:
-        self.xt, self.y, self.family, self.k = xt, y, family, k
+    def __init__(
+        self, xt: Floats, y: Floats, family: int, k: float, terms: Sequence[Columns] | None
+    ) -> None:
+        self.xt, self.y, self.family, self.k, self.terms = xt, y, family, k, terms
         self.fractional = family == BINOMIAL and not are_whole(y, 0.0)
         self._weights = np.ones(len(y))
         self._latest: dict[Columns, IrlsFit] = {}
         self._scores: dict[Columns, tuple[float, int]] = {}
 
+    def columns(self, model: Columns) -> Columns:
+        return model if self.terms is None else tuple(j for at in model for j in self.terms[at])
+
     def fit(self, model: Columns) -> IrlsFit:
         if model in self._latest:
             return self._latest[model]
-        fit = fit_arrays(self.xt, self.y, family=self.family, weights=self._weights, columns=model)
+        columns = self.columns(model)
+        fit = fit_arrays(
+            self.xt, self.y, family=self.family, weights=self._weights, columns=columns
+        )
         if fit.status == FAILED:
             raise FitError("a model on the stepwise path has no finite deviance")
         return fit
@@ -75,7 +92,7 @@ class _Search:
         """A redundant column goes first, from the right; then the first model of least AIC."""
         fit = self.fit(model)
         self._latest = {model: fit}
-        if fit.rank < len(model):
+        if fit.rank < len(fit.coefficients):
             for smaller in reversed(neighbours[: len(drops)]):
                 if self._score(smaller, -math.inf)[1] == fit.rank:
                     return smaller
@@ -115,6 +132,9 @@ class _Search:
     def _aic_floors(
         self, model: Columns, fit: IrlsFit, drops: list[int], adds: list[int]
     ) -> list[float]:
+        if self.terms is not None:
+            # The bounds are for moves of one column.
+            return [-math.inf] * (len(drops) + len(adds))
         curved = self.family == BINOMIAL
         x, w = self.xt[list(model)], fit.working_weights
         residual = self.y - (inverse_link(LOGIT, fit.eta)[0] if curved else fit.eta)

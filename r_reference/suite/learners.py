@@ -53,18 +53,25 @@ def _simulated(
     coarse: bool = False,
     **awkward: Any,
 ) -> Values:
-    """``extra`` adds the constant column that tmle passes, or a copy of another column.
+    """``extra`` adds the constant column that tmle passes, a copy of another column, or factors.
 
     ``coarse`` rounds a continuous outcome to whole numbers, so that many cuts tie.
     """
     data = cohort(seed, n + _NEW_ROWS, **awkward)
     x = data[list(_COVARIATES[:columns])].astype(float)
     y = data["y"] if family == "binomial" else data["score"] + np.abs(data["z"]) * data["treat"]
-    if extra != "none":
+    is_constant_or_copy = extra in ("constant", "copy")
+    if is_constant_or_copy:
         x.insert(0, "extra", 1.0 if extra == "constant" else 2 * x["treat"])
     inputs = _inputs(name, y.round() if coarse else y, x, family, options, data["w"])
-    if extra != "none":
+    if is_constant_or_copy:
         inputs["newx"] = inputs["newx"].assign(extra=0.0)
+    if extra == "factors":
+        bands = 3 * data["z"].to_numpy().argsort(kind="stable").argsort() // len(data)
+        for label, codes in (("band", bands), ("turn", np.arange(len(data)) % 3)):
+            factor = pd.Categorical.from_codes(codes, ["b", "c", "a"])
+            inputs["x"].insert(1, label, factor[_NEW_ROWS:])
+            inputs["newx"].insert(1, label, factor[:_NEW_ROWS])
     return inputs | {"seed": seed}
 
 
@@ -141,6 +148,12 @@ def _knife_edge() -> Case:
 
 def _copied_column() -> Case:
     return Case("copied-column", _simulated("SL.glmnet", 53, 50, "gaussian", {}, extra="copy"))
+
+
+def _with_factors(name: str, **options: Any) -> Case:
+    return Case(
+        "factors", _simulated(name, 1, 150, "gaussian", options, columns=2, extra="factors")
+    )
 
 
 def _few_values() -> Case:
@@ -294,8 +307,12 @@ PAIRS = [
         _STEP,
         {"predictions": _ROUNDING},
         "stats",
-        cases=partial(_cases, _STEP, {}, _proportions("SL.step.interaction")),
-        strategy=_strategy(_STEP, _optional(k=[1.0, 4.0])),
+        cases=partial(
+            _cases, _STEP, {}, _proportions("SL.step.interaction"), partial(_with_factors, _STEP[1])
+        ),
+        strategy=_strategy(
+            _STEP, _optional(k=[1.0, 4.0]), extras=("none", "constant", "copy", "factors")
+        ),
         benchmarks=_benchmarks(_STEP, 8_000),
     ),
     _pair(
@@ -321,6 +338,7 @@ PAIRS = [
             _RPART,
             {},
             _light_weights,
+            partial(_with_factors, *_RPART),
             _varied("deep", *_RPART, "binomial", cp=0, minsplit=4),
         ),
         strategy=_strategy(
@@ -335,7 +353,9 @@ PAIRS = [
         "randomForest",
         r="run_forest",
         outputs=_later,
-        cases=partial(_cases, _FOREST, {}, _few_values),
+        cases=partial(
+            _cases, _FOREST, {}, _few_values, partial(_with_factors, *_FOREST, ntree=200)
+        ),
         strategy=_strategy(
             _FOREST,
             _optional(mtry=[1, 2], nodesize=[1, 3, 10]).map(lambda chosen: {"ntree": 25, **chosen}),

@@ -81,6 +81,12 @@ def _cases() -> list[Case]:
         case("birthwt-screens", *_BIRTHS, family="binomial", sl_library=_LEARNERS[-1:] + THREE),
         case("lalonde-factor", *factors, sl_library=["SL.mean", "SL.glm", "SL.glm.interaction"]),
         case(
+            "lalonde-factor-whole",
+            *factors,
+            sl_library=["SL.step.interaction", "SL.glmnet"],
+            cvcontrol={"v": 3},
+        ),
+        case(
             "failed-learner",
             one_event,
             ["z"],
@@ -107,7 +113,7 @@ PAIRS = [
         cases=_cases,
         strategy=_ensembles(),
         recorded_examples=5,
-        packages=["SuperLearner", "rpart", "randomForest"],
+        packages=["SuperLearner", "rpart", "randomForest", "glmnet"],
         conditions=_CONDITIONS,
         benchmarks=[Benchmark(_timed, (300, 5000))],
         r_call='set.seed(1); SuperLearner(y, x, SL.library = c("SL.glm", "SL.rpart"))',
