@@ -154,6 +154,7 @@ def _categorical_cases() -> list[Case]:
         0, 60, ["number", "binary", "nominal"], share=0.4, complete=1, rare_level=True
     )
     days["number0"] = 2.46e6 + 1000 * days["number0"]
+    years = incomplete(3, 60, ["number", "nominal", "ordinal"], complete=1, scaling="year")
     no_predictors = {"predictor_matrix": np.zeros((2, 2))}
     zero_one = mixed.assign(binary2=mixed["binary2"].cat.codes.replace(-1, np.nan))
     return [
@@ -168,6 +169,8 @@ def _categorical_cases() -> list[Case]:
         _case("polr-without-predictors", alone[["number0", "ordinal3"]], **no_predictors),
         _case("twin-predictors", _with_twins("binary"), m=3, maxit=5),
         _case("julian-days", days, maxit=10, like_r=True),
+        _case("calendar-years", years),
+        _case("calendar-years-like-r", years, like_r=True),
         _case("one-gap-unused-level", unused),
     ]
 
@@ -200,18 +203,11 @@ def _calls(kinds: Sequence[str]) -> st.SearchStrategy[Values]:
             "predictor_matrix": predictors,
             "visit_sequence": draw(st.sampled_from(["roman", "arabic", "monotone"])),
             "donors": draw(st.sampled_from([5, 1, 100])),
-            "like_r": scaling == "tiny",
+            # By default the port keeps a tiny predictor, and refits where R stops short on years.
+            "like_r": scaling == "tiny" or (scaling == "year" and "nominal" in kinds),
         }
 
     return call()
-
-
-def _optimises_far_from_zero(inputs: Values, outputs: Values) -> bool:
-    optimises = np.isin(outputs.get("method", ""), ["polyreg", "polr"]).any()
-    if not (optimises and isinstance(inputs["data"], pd.DataFrame)):
-        return False
-    numbers = inputs["data"].select_dtypes("number")
-    return bool((numbers.mean().abs() > 100 * numbers.std()).any())
 
 
 def _imputation_pair(name: str, timed: Sequence[str], **declared: Any) -> Pair:
@@ -229,10 +225,10 @@ def _imputation_pair(name: str, timed: Sequence[str], **declared: Any) -> Pair:
         recorded_examples=6,
         packages=["mice"],
         conditions=CONDITIONS,
-        context=["gap_sd", "variable_sd", "tied"],
+        context=["gap_sd", "variable_sd", "tied", "clearance"],
         situations={
             "rounding breaks a tie": lambda _, r: bool(r.get("tied")),
-            "the optimiser meets a predictor far from zero": _optimises_far_from_zero,
+            "rounding can move a class's edge": lambda _, r: bool(r.get("clearance", np.inf) < 100),
         },
         benchmarks=[
             Benchmark(

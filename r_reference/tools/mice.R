@@ -45,12 +45,46 @@ watching_ties <- function(call) {
   list(value = call, tied = tied)
 }
 
+# For each draw by polyreg or polr, how far its uniforms lie from the edges between classes.
+class_margins <- function(data, ...) {
+  margins <- list()
+  on_draw <- function(frame) {
+    if (is.null(frame$un)) return()
+    edges <- apply(frame$post, 1, cumsum)
+    margins[[length(margins) + 1]] <<- (edges - frame$un)[-nrow(edges), ]
+  }
+  inside <- asNamespace("mice")
+  imputers <- c("mice.impute.polyreg", "mice.impute.polr")
+  on.exit(for (name in imputers) untrace(name, where = inside))
+  for (name in imputers) {
+    trace(name, exit = bquote(.(on_draw)(environment())), print = FALSE, where = inside)
+  }
+  suppressWarnings(impute(data, ...))
+  margins
+}
+
+# The least margin of any draw, in units of how far the edges move when a column that is far from
+# zero changes in its last bits. Infinite without such a column.
+clearance <- function(data, ...) {
+  is_far <- function(x) is.numeric(x) && abs(mean(x, na.rm = TRUE)) > 100 * sd(x, na.rm = TRUE)
+  far <- which(vapply(data, is_far, NA))
+  if (!length(far)) return(Inf)
+  margins <- class_margins(data, ...)
+  nudged <- function(bits) {
+    data[far] <- data[far] * (1 + bits * 2^-52)
+    moved <- function(before, after) min(abs(before)) / max(abs(after - before))
+    min(Inf, unlist(Map(moved, margins, class_margins(data, ...))), na.rm = TRUE)
+  }
+  min(sapply(c(1, 3, 5), nudged))
+}
+
 imputations <- function(...) {
   # An optimised BLAS can give equal rows unequal predictions, which reorders tied donors.
   options(matprod = "internal")
   watched <- watching_ties(impute(...))
   imputed <- watched$value
   following <- runif(1)
+  optimises <- any(imputed$method %in% c("polyreg", "polr"))
   active <- imputed$method != ""
   filled <- filled_gaps(imputed)
   spread <- apply(data.matrix(imputed$data), 2, sd, na.rm = TRUE)
@@ -65,7 +99,8 @@ imputations <- function(...) {
     following = following,
     gap_sd = array(rep(spread, imputed$nmis), dim(filled)),
     variable_sd = matrix(spread[active], sum(active), imputed$m * imputed$iteration),
-    tied = watched$tied
+    tied = watched$tied,
+    clearance = if (optimises) clearance(...) else Inf
   )
 }
 
