@@ -134,6 +134,13 @@ def test_a_copied_column_is_linked_to_its_original_and_reported():
     assert "ALG" in network.nbr("copy")
 
 
+def test_the_picture_takes_any_name_and_fills_the_highlighted_node():
+    ax = pi.model2network("[ID][t|ID][Y|t]").plot(highlight="t")
+    fills = {text.get_text(): text.get_bbox_patch().get_facecolor() for text in ax.texts[:3]}
+    plt.close(ax.figure)
+    assert fills["ID"] == fills["Y"] != fills["t"]
+
+
 def test_the_picture_has_heads_only_on_directed_arcs():
     network = pi.pc_stable(MARKS)
     ax = network.plot(highlight="ALG")

@@ -7,13 +7,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from pyimpl.design.syntax import quoted
 from pyimpl.estimates import Floats
 from pyimpl.network.graphs import Network
-from pyimpl.plots import style
-from pyimpl.plots.dag import plot_dag
-from pyimpl.simulate.dag import DAG
-from pyimpl.simulate.nodes import node
+from pyimpl.plots.dag import Vertex, draw_graph
 
 
 def plot_network(
@@ -21,24 +17,16 @@ def plot_network(
 ) -> Axes:
     """Fill the nodes of ``highlight``, and widen arcs in proportion to ``strength``."""
     order = network.node_ordering()
-    earlier = {
-        name: [other for other in network.nbr(name) if other in order[:rank]]
-        for rank, name in enumerate(order)
-    }
-    stand_ins = [node(name, "rconst", const=[0, *map(quoted, earlier[name])]) for name in order]
-    dag = DAG(stand_ins)
-    existing = 0 if ax is None else len(ax.texts)
-    ax = plot_dag(dag, None, ax)
-    # The labels come first, then the arrows, both in the order of the nodes.
-    drawn: list[Any] = list(ax.texts)[existing:]
-    for name, text in zip(order, drawn, strict=False):
-        if name in highlight:
-            text.get_bbox_patch().set_facecolor(style.PALETTE[4])
-    arcs = [(tail, head) for head, tails in dag.parents().items() for tail in tails]
-    for arc, arrow in zip(arcs, drawn[len(order) :], strict=True):
-        tail, head = map(network.nodes.index, arc)
-        if network.amat[head, tail]:
-            arrow.arrow_patch.set_arrowstyle("-")
+    vertices = []
+    for rank, name in enumerate(order):
+        earlier = [other for other in network.nbr(name) if other in order[:rank]]
+        vertices.append(Vertex(name, earlier, is_filled=name in highlight))
+
+    def arrow_options(parent: str, child: str) -> dict[str, Any]:
+        tail, head = network.nodes.index(parent), network.nodes.index(child)
+        options: dict[str, Any] = {"arrowstyle": "-"} if network.amat[head, tail] else {}
         if strength is not None:
-            arrow.arrow_patch.set_linewidth(0.3 + 2.2 * strength[tail, head])
-    return ax
+            options["linewidth"] = 0.3 + 2.2 * strength[tail, head]
+        return options
+
+    return draw_graph(vertices, ax, arrow_options)
