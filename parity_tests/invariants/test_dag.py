@@ -141,3 +141,11 @@ def test_the_picture_has_every_node_and_arrow(chosen, arrows):
     labels = [text.get_text() for text in ax.texts]
     plt.close(ax.figure)
     assert labels == [*tmle_dag.MODEL.parents(), *[""] * arrows]
+
+
+@pytest.mark.parametrize(
+    "call", [lambda: DAG(5), lambda: action("a", 5), lambda: DAG([W], constants=[1])]
+)
+def test_a_number_is_neither_a_node_nor_a_named_constant(call):
+    with pytest.raises(PyimplError, match=r"node\(\)|needs a name"):
+        call()

@@ -96,6 +96,13 @@ def test_classes_follow_a_predictor_in_awkward_units(origin, unit, ordered):
     assert (filled.cat.codes == codes)[:200].mean() > 0.65
 
 
+def test_a_labelled_pattern_goes_by_its_labels():
+    data = pi.datasets.load("marks")
+    pattern = pd.Series([0, 1, 1, 1, 1], data.columns[::-1])
+    gaps = pi.ampute(data, patterns=pattern, seed=1).amp.isna().any()
+    assert gaps.index[gaps].tolist() == [data.columns[-1]]
+
+
 def test_intervals_cover_where_complete_cases_do_not():
     stream, covered, naive = pi.RStream(1), [], []
     for _ in range(150):
@@ -253,3 +260,9 @@ def test_pool_refuses_what_it_cannot_combine():
         pi.pool([x, Estimates(["x"], [1], [[1]], scale="log")])
     with pytest.raises(ArgumentError, match="analyse each"):
         pi.pool(pi.mice(numbers(), seed=1))
+
+
+@pytest.mark.parametrize("option", ["visit_sequence", "default_method"])
+def test_a_number_is_not_a_list_of_names(option):
+    with pytest.raises(ArgumentError, match=option):
+        pi.mice(numbers(), **{option: 5})

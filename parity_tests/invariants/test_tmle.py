@@ -269,3 +269,28 @@ def test_regressions_odds_ratio_is_marginal_unless_as_published():
 def test_the_comparison_refuses_bad_input(data, roles, message):
     with pytest.raises(PyimplError, match=message):
         pi.compare_tmle(data, **ROLES | roles, libraries=ONE_LIBRARY, seed=1)
+
+
+@pytest.mark.parametrize("control", [5, {"validrows": 3}])
+def test_a_bare_number_does_not_describe_folds(control):
+    with pytest.raises(ArgumentError, match=r"cvcontrol|validrows"):
+        pi.super_learner(np.arange(20), np.arange(20), sl_library="SL.glm", cvcontrol=control)
+
+
+def test_a_comparisons_library_may_be_one_name():
+    roles = {"outcome": "low", "treatment": "smoke", "covariates": "lwt", "seed": 1}
+    bare, listed = (
+        pi.compare_tmle(pi.datasets.load("birthwt"), **roles, libraries={"T": library}).estimates
+        for library in ("SL.glm", ["SL.glm"])
+    )
+    assert bare.estimate.tolist() == listed.estimate.tolist()
+
+
+def test_covariates_may_be_a_dictionary_of_columns():
+    births = pi.datasets.load("birthwt")
+    y, a, w = births["low"], births["smoke"], births[["age", "lwt"]]
+    options = {"qform": "Y ~ .", "gform": "A ~ .", "family": "binomial", "seed": 1}
+    framed, listed = (pi.tmle(y, a, given, **options).tidy() for given in (w, dict(w)))
+    pd.testing.assert_frame_equal(listed, framed)
+    with pytest.raises(DataError, match="does not line up"):
+        pi.tmle(y, a, dict(w[::-1]), **options)

@@ -53,7 +53,12 @@ def column(data: pd.DataFrame, name: str) -> pd.Series:
 
 def aligned(**values: Any) -> None:
     """Refuse vectors and frames whose lengths, or whose pandas indexes, differ. None is skipped."""
-    given = {name: value for name, value in values.items() if value is not None}
+    given: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            given |= {f"{name}[{key!r}]": each for key, each in value.items()}
+        elif value is not None:
+            given[name] = value
     lengths = {name: _length(value, name) for name, value in given.items()}
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())

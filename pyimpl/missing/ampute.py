@@ -170,6 +170,8 @@ def _complete_numbers(frame: pd.DataFrame) -> Floats:
 
 def _by_columns(values: Any, name: str, columns: pd.Index) -> Floats:
     """A matrix with one column for each of the data's, from a frame, rows or one flat list."""
+    if isinstance(values, pd.Series) and not isinstance(values.index, pd.RangeIndex):
+        values = values.to_frame().T
     if isinstance(values, pd.DataFrame) and not isinstance(values.columns, pd.RangeIndex):
         if not values.columns.is_unique or set(values.columns) != set(columns):
             raise ArgumentError(f"the columns of {name} must be those of the data")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -91,7 +91,7 @@ def make_plan(
 
 
 def _methods(variables: list[Variable], method: Methods, defaults: Sequence[str]) -> list[str]:
-    if isinstance(defaults, str) or len(defaults) != 4:
+    if np.shape(defaults) != (4,):
         raise ArgumentError(
             "default_method must name four methods: for numbers, two classes, more classes, "
             f"and more ordered classes; got {defaults!r}"
@@ -177,7 +177,7 @@ def _predictors(names: list[Hashable], matrix: Any) -> NDArray[np.bool_]:
 
 
 def _visits(variables: list[Variable], sequence: VisitSequence) -> list[int]:
-    if sequence is not None and not isinstance(sequence, str):
+    if isinstance(sequence, Iterable) and not isinstance(sequence, str):
         return _positions(list(sequence), [each.name for each in variables], "visit_sequence")
     left_to_right = list(range(len(variables)))
     fewest_first = sorted(left_to_right, key=lambda at: len(variables[at].missing))

@@ -102,7 +102,7 @@ class DAG(Displayed):
             _slots={},
             _plans={},
         )
-        for part in [nodes] if isinstance(nodes, Node) else nodes:
+        for part in nodes if isinstance(nodes, Iterable) else [nodes]:
             self._take(part, may_replace=False)
         if self._slots:
             for name in (None, *self.actions):

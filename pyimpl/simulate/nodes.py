@@ -95,7 +95,7 @@ def action(name: str, nodes: Node | Iterable[Node], **attributes: Any) -> Action
     """
     if not isinstance(name, str) or not name:
         raise ArgumentError(f"an action's name must be text; got {name!r}")
-    replacements = (nodes,) if isinstance(nodes, Node) else tuple(nodes)
+    replacements = tuple(nodes) if isinstance(nodes, Iterable) else (nodes,)
     if not replacements or not all(isinstance(each, Node) for each in replacements):
         raise ArgumentError(f"action {name} needs one or more nodes, made by node()")
     return Action(name, replacements, number_vectors(attributes, f"attribute of action {name}"))
@@ -103,6 +103,8 @@ def action(name: str, nodes: Node | Iterable[Node], **attributes: Any) -> Action
 
 def number_vectors(values: Mapping[str, Any], role: str) -> dict[str, tuple[float, ...]]:
     """Named numbers or lists of numbers, each as a tuple."""
+    if not isinstance(values, Mapping):
+        raise ArgumentError(f"each {role} needs a name, as in a dictionary; got {values!r:.60}")
     return {
         key: tuple(checks.number(each, f"{key} ({role})") for each in np.ravel(value).tolist())
         for key, value in values.items()

@@ -147,7 +147,7 @@ def compare_tmle(
 
 
 def _names(given: Any, name: str) -> list[str]:
-    names = [given] if isinstance(given, str) else list(given)
+    names = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
     if not names or not all(isinstance(one, str) for one in names) or len(set(names)) < len(names):
         raise ArgumentError(f"{name} must name one or more different columns; got {given!r}")
     return names

@@ -126,8 +126,10 @@ class Rivals:
         if not plan.as_published:
             # No R call is being matched, so the fits that R discards need not be made.
             library = [
-                entry if isinstance(entry, tuple) else replace(as_learner(entry), draws="its own")
-                for entry in library
+                entry
+                if isinstance(entry, list | tuple)
+                else replace(as_learner(entry), draws="its own")
+                for entry in (library if isinstance(library, list | tuple) else [library])
             ]
         fit = self.tmle_fits[name] = tmle(
             data[plan.outcome],
