@@ -19,7 +19,6 @@ from r_reference.suite.glm import (
     as_cases,
     calm_cohorts,
     close,
-    fit_model,
     model,
     models,
 )
@@ -47,7 +46,7 @@ def _fit_rows(**call: Any) -> Values:
     }
 
 
-def _rows(data: pd.DataFrame, family: str, subset: str | None, na_action: str) -> Values:
+def _rows(data: pd.DataFrame, family: str, subset: str | None, na_action: str) -> dict[str, Any]:
     formula = f"{_FAMILIES[family]} ~ scale(age) + z"
     used = data[["score", "time", "count", "age", "z", "x", "site", "flag"]]
     call = {"formula": formula, "data": used, "family": family, "na_action": na_action}
@@ -57,7 +56,7 @@ def _rows(data: pd.DataFrame, family: str, subset: str | None, na_action: str) -
 def _interval(
     interval: str, level: float, newdata: Any = None, future: Any = None, **call: Any
 ) -> Values:
-    limits = fit_model(**call).predict(newdata, interval=interval, level=level, weights=future)
+    limits = pi.lm(**call).predict(newdata, interval=interval, level=level, weights=future)
     return {"limits": limits.to_numpy()}
 
 

@@ -14,9 +14,10 @@ from r_reference.pairs import Values
 from r_reference.strategies import cohort, seeds
 from r_reference.suite.common import tool
 from r_reference.suite.translating import SAME_STEPS, coefficients, largest
+from r_reference.tolerances import Tolerance
 
 _RESPONSES = {"gaussian()": "score", "quasibinomial()": "y", "quasipoisson()": "count"}
-_TOLERANCES = {
+_TOLERANCES: dict[str, Tolerance] = {
     "coefficients": Close(1e-9, reason=SAME_STEPS, scale=lambda r: r["std_error"]),
     "df": Exact(),
     "fit": largest("fit", 1e-9),
@@ -31,11 +32,14 @@ def _table(newdata: pd.DataFrame, total: float | None = None, **call: Any) -> Va
 
 
 def _stratified(clustered: bool, finite: bool, **call: Any) -> Values:
-    design = {"cluster": "unit" if clustered else None, "fpc": "population" if finite else None}
+    design: Values = {
+        "cluster": "unit" if clustered else None,
+        "fpc": "population" if finite else None,
+    }
     return _table(strata="stratum", **design, **call)
 
 
-def _survey(seed: int, family: str, gaps: bool = False) -> Values:
+def _survey(seed: int, family: str, gaps: bool = False) -> dict[str, Any]:
     """Three strata of unequal size; with ``gaps``, one whole cluster lacks a covariate."""
     data = cohort(seed, 72)[[_RESPONSES[family], "x", "z"]]
     unit = np.arange(72) // 4

@@ -5,6 +5,7 @@ A DAG is built up in many calls that compute nothing, so it is translated where 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,10 +22,11 @@ from r_reference.suite.translating import (
     listed,
     stream,
 )
+from r_reference.tolerances import Tolerance
 from r_reference.translations import Invoke, Translation
 
 _FLAGS = {"TRUE": True, "FALSE": False}
-_DRAWS = {
+_DRAWS: dict[str, Tolerance] = {
     "*.columns": Exact(),
     "*": Close(1e-11, 1e-11, reason="the same uniforms; last bits pass from parent to child"),
 }
@@ -105,7 +107,7 @@ def _parameters(fit: Any) -> Values:
     }
 
 
-_NETWORKS = {
+_NETWORKS: dict[str, Callable[[Arguments], Invoke]] = {
     "pc.stable": function("pc_stable", "x", unused=("debug",), like_r=True),
     "model2network": function("model2network", "string", unused=("debug",)),
     "averaged.network": function("averaged_network", "strength"),

@@ -20,10 +20,11 @@ from r_reference.suite.translating import (
     listed,
     tolerances_of,
 )
+from r_reference.tolerances import Tolerance
 from r_reference.translations import Invoke, Module, Translation, UntranslatedError
 
 _FILE = "translate_missing.R"
-_COMPLETED = {
+_COMPLETED: dict[str, Tolerance] = {
     "completed": Close(1e-9, reason=SAME_STEPS, scale=lambda r: _spreads(r["completed"])),
     "*": Exact(),
 }

@@ -97,7 +97,7 @@ def _polychor(arguments: Arguments) -> Invoke:
 
 
 def _tetrachoric(arguments: Arguments) -> Invoke:
-    shape = np.shape(arguments.get("x"))
+    shape = np.shape(arguments.get("x", ()))
     if arguments.get("y") is not None:
         raise UntranslatedError("the correlations between two sets of items")
     name = "tetrachoric_matrix" if len(shape) == 2 and shape != (2, 2) else "tetrachoric"

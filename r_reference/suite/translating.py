@@ -82,7 +82,7 @@ def fit_tolerances(rtol: float) -> dict[str, Close]:
     }
 
 
-def coefficients(fit: Any) -> Values:
+def coefficients(fit: Any) -> dict[str, Any]:
     found = fit.estimates
     return {
         "coefficients": pd.Series(found.estimate, found.names),
