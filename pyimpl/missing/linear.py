@@ -11,10 +11,11 @@ import numpy as np
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
-from pyimpl.missing.loops import Positions, predict, ranked_neighbours
+from pyimpl.missing.loops import predict, ranked_neighbours
 from pyimpl.missing.task import Task, draw_noise
 from pyimpl.models.irls import fit_arrays
 from pyimpl.models.links import GAUSSIAN
+from pyimpl.propensity.score_search import stable_order
 
 _RIDGE = 1e-5
 
@@ -32,20 +33,9 @@ def impute_pmm(task: Task) -> Floats:
     means, targets = predict(task.known, fitted), predict(task.wanted, drawn)
     # Donors with equal means queue in a random order.
     shuffle = task.stream.sample_indices(len(means))
-    queue = shuffle[_stable_order(means[shuffle])]
+    queue = shuffle[stable_order(means[shuffle])]
     ranks = task.stream.sample_indices(min(task.donors, len(means)), len(targets), replace=True)
     return task.y[queue[ranked_neighbours(means[queue], targets, ranks)]]
-
-
-def _stable_order(values: Floats) -> Positions:
-    """A stable argsort from two of numpy's vectorised sorts, several times as fast as its own."""
-    order = np.argsort(values)
-    ascending = values[order]
-    rises = ascending[1:] != ascending[:-1]
-    if rises.all():
-        return order
-    floor = len(values) * np.concatenate([[0], np.cumsum(rises)])
-    return np.sort(floor + order) - floor
 
 
 def _draw_regression(task: Task, y: Floats) -> tuple[Floats, Floats, float]:
