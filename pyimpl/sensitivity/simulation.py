@@ -19,6 +19,9 @@ from pyimpl.sensitivity.samples import fit_samples
 
 _MOST_STEPS = 50
 _MAXCOR = 0.9999
+# LAPACK's eigenvectors change sign with the processor, and the draws with them. So each is turned
+# towards this direction, to which no matrix of round numbers has one at right angles.
+_TOWARDS = np.sqrt([1, 2, 5])
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,6 @@ def simulate_grid(
     grid: LTableGrid, rho_yt: float, p_treatment: float, p_outcome: float, seed: Seed
 ) -> pd.DataFrame:
     """One row of means for each positive-definite matrix, in the order of R's ``expand.grid``."""
-    from scipy.linalg import eigh
-
     state = as_stream(seed).state
     steps = math.floor(grid.span / grid.step + 1e-10)
     offsets = grid.step * np.arange(-steps, steps + 1)
@@ -69,12 +70,11 @@ def simulate_grid(
     for tu, yu, yt in itertools.product(
         grid.rho_tu + offsets, grid.rho_yu + offsets, rho_yt + offsets
     ):
-        # The draws depend on the eigenvectors' signs, so this is the routine that R calls.
-        sizes, directions = eigh(
-            [[1, yt, yu], [yt, 1, tu], [yu, tu, 1]], driver="evr", check_finite=False
-        )
+        sizes, directions = np.linalg.eigh([[1, yt, yu], [yt, 1, tu], [yu, tu, 1]])
         if sizes[0] > 1e-8:
-            root = np.ascontiguousarray((directions * np.sqrt(sizes))[:, ::-1])
+            root = np.ascontiguousarray(
+                (directions * np.sign(_TOWARDS @ directions) * np.sqrt(sizes))[:, ::-1]
+            )
             fit_samples(state, root, cut_y, cut_t, grid.n, fits)
             if not ((fits[:, 4:] > 0) & (fits[:, 4:] < 1)).all():
                 raise DataError(

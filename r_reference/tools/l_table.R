@@ -1,8 +1,12 @@
 # The L-table paper's steps, composed from MASS, glm, polycor, akima and survey.
 
 sample_means <- function(sigma, p_treatment, p_outcome, replicates, n) {
+  # mvrnorm's draws follow its eigenvectors' signs, which vary with the processor. This reflection
+  # keeps their distribution, and gives the draws of one fixed choice of signs.
+  vectors <- eigen(sigma, symmetric = TRUE)$vectors
+  reflection <- vectors %*% diag(sign(drop(sqrt(c(1, 2, 5)) %*% vectors))) %*% t(vectors)
   rowMeans(replicate(replicates, {
-    latent <- MASS::mvrnorm(n, c(0, 0, 0), sigma)
+    latent <- MASS::mvrnorm(n, c(0, 0, 0), sigma) %*% reflection
     y <- as.numeric(latent[, 1] > qnorm(1 - p_outcome))
     t <- as.numeric(latent[, 2] > qnorm(1 - p_treatment))
     u <- latent[, 3]
