@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from pyimpl.design import checks
 from pyimpl.errors import ArgumentError
 
 Floats = NDArray[np.float64]
@@ -70,7 +71,9 @@ class Estimates:
     ) -> None:
         size = len(names)
         scales = (scale,) * size if isinstance(scale, str) else tuple(scale)
-        if np.shape(estimate) != (size,) or np.shape(covariance) != (size, size):
+        if checks.shape(estimate, "estimate") != (size,) or checks.shape(
+            covariance, "covariance"
+        ) != (size, size):
             raise ArgumentError(
                 f"{size} names need {size} estimates and a {size} by {size} covariance; "
                 f"got shapes {np.shape(estimate)} and {np.shape(covariance)}"

@@ -1,4 +1,4 @@
-"""Checks of scalar arguments. Each returns the value, or names the argument and what it allows."""
+"""Checks of arguments. Each returns the value, or names the argument and what it allows."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyimpl.errors import ArgumentError, UnsupportedError
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 def choice(value: T, name: str, allowed: Collection[T], *, r_only: Collection[T] = ()) -> T:
     """One of ``allowed``. ``r_only`` lists what R accepts and the port does not."""
-    if np.ndim(value) == 0:  # type: ignore[arg-type]
+    if shape(value, name) == ():
         if value in list(allowed):
             return value
         if value in list(r_only):
@@ -66,6 +67,19 @@ def positive(value: object, name: str) -> float:
 def probability(value: object, name: str, *, strict: bool = True) -> float:
     """A number between 0 and 1; the ends are allowed only with ``strict=False``."""
     return number(value, name, low=0, high=1, strict=strict)
+
+
+def rectangular(value: object, name: str) -> NDArray[Any]:
+    """The value as an array. Nested lists must have rows of one length."""
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ArgumentError(f"{name} is ragged: its rows differ in length") from None
+
+
+def shape(value: Any, name: str) -> tuple[int, ...]:
+    """The shape of a ``rectangular`` value; an array or a frame is not converted."""
+    return tuple((value if hasattr(value, "shape") else rectangular(value, name)).shape)
 
 
 def no_others(function: str, arguments: Mapping[str, object]) -> None:

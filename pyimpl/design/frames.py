@@ -6,7 +6,7 @@ The arrays returned may be views of the caller's data: never write to them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ from pyimpl.errors import ArgumentError, DataError
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+
+# Sums of squares of numbers between this and its inverse neither overflow nor vanish.
+SQUARABLE = 1e140
 
 _NUMBERS_IN_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
@@ -90,7 +93,10 @@ def vector(value: Any, name: str, data: pd.DataFrame | None = None) -> Any:
         return unwrapped(pd.Series(value))
     # pandas infers a list's type without turning numbers and NaN into text.
     array = unwrapped(pd.Series(value)) if isinstance(value, list | tuple) else np.asarray(value)
-    if array.ndim != 1:
+    if isinstance(value, list | tuple) and array.dtype == object:
+        if not {list, np.ndarray}.isdisjoint(map(type, value)):
+            raise ArgumentError(f"{name} must have one value per row; got nested lists")
+    elif array.ndim != 1:
         raise ArgumentError(f"{name} must have one value per row; got shape {array.shape}")
     return array
 
@@ -154,6 +160,8 @@ def binary(
     if floats is not None:
         ones, zeros = np.count_nonzero(floats == 1), np.count_nonzero(floats == 0)
         if ones + zeros == len(floats) or ones + zeros + np.isnan(floats).sum() == len(floats):
+            if both and not (ones or zeros):
+                raise DataError(f"{name} has only missing values")
             if both and not (ones and zeros):
                 raise DataError(f"{name} needs both groups; it has {zeros} zeros and {ones} ones")
             return floats
@@ -169,8 +177,19 @@ def weights(
     if (floats < 0).any():
         raise DataError(f"{_described(value, name)} has {(floats < 0).sum()} negative values")
     if not (floats > 0).any():
-        raise DataError(f"{_described(value, name)} has no positive value")
+        lack = "only missing values" if np.isnan(floats).all() else "no positive value"
+        raise DataError(f"{_described(value, name)} has {lack}")
     return floats
+
+
+def refuse_huge(columns: Floats, names: Sequence[str]) -> None:
+    """Refuse a vector, or a matrix's column, whose sums of squares could overflow."""
+    if (
+        max(np.fmax.reduce(columns, None, initial=0), -np.fmin.reduce(columns, None, initial=0))
+        > SQUARABLE
+    ):
+        sizes = np.fmax.reduce(np.abs(columns).reshape(len(columns), -1), initial=0)
+        raise DataError(f"{names[sizes.argmax()]} has values of size {sizes.max():.0e}; rescale it")
 
 
 def group_codes(

@@ -225,7 +225,7 @@ class Design:
     def _override(self, name: str, value: Any) -> Any:
         if name not in self.data:
             self._column(name)
-        values = frames.vector([value] if np.ndim(value) == 0 else value, name)
+        values = frames.vector([value] if len(checks.shape(value, name)) == 0 else value, name)
         if len(values) not in (1, len(self.rows)):
             raise DataError(f"{name} needs one value, or {len(self.rows)}; got {len(values)}")
         if isinstance(value, pd.Series) and len(values) > 1:

@@ -106,16 +106,14 @@ def as_predictor(label: str, value: Value, *, contrasts: bool) -> Value:
     return factor
 
 
-def refuse_numbers_as_text(label: str, factor: Factor) -> None:
+def refuse_numbers_as_text(label: str, factor: Factor, *, remedy: str = "") -> None:
     """R would give each number its own coefficient, which is hardly ever what was meant."""
     if not factor.is_text or len(factor.levels) < 3:
         return
     spelt = [level for level in factor.levels if not np.isnan(parsed_number(level))]
     if len(spelt) == len(factor.levels) or len(spelt) > max(10, len(factor.levels) / 2):
-        raise DataError(
-            f"{label} holds numbers as text, such as {spelt[0]!r}; "
-            f"convert it, or write as.numeric({label}) or factor({label})"
-        )
+        remedy = remedy or f"convert it, or write as.numeric({label}) or factor({label})"
+        raise DataError(f"{label} holds numbers as text, such as {spelt[0]!r}; {remedy}")
 
 
 def like_column(values: Any, fitted: Value, name: str) -> Value:

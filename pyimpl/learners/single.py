@@ -75,6 +75,7 @@ def as_training(y: Any, x: Any, family: Family, obsweights: Any) -> tuple[Traini
     frame = covariate_frame(x, "x")
     frames.aligned(y=y, x=x, obsweights=obsweights)
     features, outcome = Features.of(frame), frames.numeric(y, "y")
+    frames.refuse_huge(outcome, ["y"])
     if family == "binomial" and not 0 <= outcome.min() <= outcome.max() <= 1:
         raise DataError("y must lie between 0 and 1 under family='binomial'")
     weights = np.ones(len(frame))

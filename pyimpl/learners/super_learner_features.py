@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import frames
+from pyimpl.design import checks, frames
 from pyimpl.design.levels import as_factor, label
 from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Floats
@@ -21,7 +21,7 @@ def covariate_frame(data: Any, name: str) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         data = data.to_frame(name.upper() if data.name is None else data.name)
     elif isinstance(data, np.ndarray | list | tuple):
-        if np.ndim(data) not in (1, 2):
+        if len(checks.shape(data, name)) not in (1, 2):
             raise ArgumentError(f"{name} must be a vector or a matrix; got shape {np.shape(data)}")
         data = pd.DataFrame(data, copy=False)
         numbers = range(1, data.shape[1] + 1) if data.shape[1] > 1 else [""] * data.shape[1]

@@ -227,7 +227,7 @@ def _ends(values: Floats, change: str | tuple[float, ...]) -> tuple[float, float
 def _checked_change(change: str | Sequence[float]) -> str | tuple[float, ...]:
     if isinstance(change, str):
         return checks.choice(change, "change", ("dydx", "minmax", "iqr", "sd"))
-    if np.shape(change) != (2,):
+    if checks.shape(change, "change") != (2,):
         raise ArgumentError(f"change must be a name or two numbers, from and to; got {change!r}")
     return tuple(checks.number(end, "change") for end in change)
 
@@ -284,7 +284,9 @@ def _averaging_weights(design: Any, frame: pd.DataFrame | None, weights: Any) ->
     if frame is not None:
         return frames.weights(weights, "weights", frame)
     data, rows = design.data, design.rows
-    if not isinstance(weights, str) and np.shape(weights) == rows.shape != (len(data),):
+    if not isinstance(weights, str) and checks.shape(weights, "weights") == rows.shape != (
+        len(data),
+    ):
         return frames.weights(weights, "weights", data.iloc[rows])
     return frames.weights(frames.vector(weights, "weights", data)[rows])
 

@@ -100,7 +100,8 @@ class Scene:
         if complete.all():
             return cls(design, beta, eta, weights, link)
         if frame is None or not weights[complete].any():
-            raise DataError(f"the model gives no prediction for these rows at {dict(at)}")
+            cause = f" at {dict(at)}" if at else ": each has a missing value, or no weight"
+            raise DataError(f"the model gives no prediction for these rows{cause}")
         return cls.of(model, frame[complete], at, weights[complete], link, like_r)
 
     def slope(self, variable: str) -> Effect:

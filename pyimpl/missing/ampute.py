@@ -197,7 +197,11 @@ def _patterns(patterns: ArrayLike | None, columns: pd.Index, mech: str) -> NDArr
 
 
 def _frequencies(freq: Any, count: int) -> Floats:
-    shares = np.ones(count) if freq is None else frames.weights(np.atleast_1d(freq), "freq")
+    shares = (
+        np.ones(count)
+        if freq is None
+        else frames.weights(np.atleast_1d(checks.rectangular(freq, "freq")), "freq")
+    )
     if len(shares) != count:
         raise ArgumentError(f"freq must have one value for each of {count} patterns")
     return shares / shares.sum()
@@ -226,7 +230,7 @@ def _weights(weights: Any, kept: NDArray[np.bool_], columns: pd.Index, mech: str
 
 
 def _types(types: str | Sequence[str] | None, count: int) -> tuple[str, ...]:
-    given = np.atleast_1d("RIGHT" if types is None else types).tolist()
+    given = np.atleast_1d("RIGHT" if types is None else checks.rectangular(types, "type")).tolist()
     if len(given) not in (1, count):
         raise ArgumentError(f"type must be one name, or one for each of {count} patterns")
     return tuple(checks.choice(name, "type", _SHAPES) for name in given) * (count // len(given))

@@ -91,7 +91,7 @@ def make_plan(
 
 
 def _methods(variables: list[Variable], method: Methods, defaults: Sequence[str]) -> list[str]:
-    if np.shape(defaults) != (4,):
+    if checks.shape(defaults, "default_method") != (4,):
         raise ArgumentError(
             "default_method must name four methods: for numbers, two classes, more classes, "
             f"and more ordered classes; got {defaults!r}"
@@ -106,7 +106,7 @@ def _methods(variables: list[Variable], method: Methods, defaults: Sequence[str]
         _positions(list(method.keys()), names, "method")
         chosen |= dict(method)
     elif method is not None:
-        if np.shape(method) != (len(names),):
+        if checks.shape(method, "method") != (len(names),):
             raise ArgumentError(f"method must name one method for each of {len(names)} columns")
         chosen = dict(zip(names, method, strict=True))
     for name in chosen.values():
@@ -163,7 +163,7 @@ def _predictors(names: list[Hashable], matrix: Any) -> NDArray[np.bool_]:
     others = ~np.eye(len(names), dtype=bool)
     if matrix is None:
         return others
-    values = np.asarray(matrix)
+    values = checks.rectangular(matrix, "predictor_matrix")
     if values.shape != others.shape or not np.isin(values, (0, 1)).all():
         raise ArgumentError(
             f"predictor_matrix must be {len(names)} by {len(names)}, and hold only 0 and 1"

@@ -96,6 +96,7 @@ def _read(name: Hashable, values: Any) -> Variable:
     if frames.holds_numbers(values):
         is_logical = pd.api.types.infer_dtype(values, skipna=True) == "boolean"
         numbers = frozen(frames.numeric(values, f"column {name!r}", missing=True))
+        frames.refuse_huge(numbers, [f"column {name!r}"])
         return Variable(name, "logical" if is_logical else "numeric", numbers)
     kind: Kind
     if isinstance(values, pd.Categorical):

@@ -354,7 +354,7 @@ class LmFit(GlmFit):
             weights = evaluate(weights[1:], frame)
         if newdata is not None:
             return frames.weights(weights, "weights", frame, missing=True)
-        if np.shape(weights) == (rows,) != (len(frame),):
+        if checks.shape(weights, "weights") == (rows,) != (len(frame),):
             return frames.weights(weights, "weights", missing=True)
         return self._padded(
             frames.weights(weights, "weights", frame, missing=True)[self.design.rows]
@@ -385,7 +385,7 @@ def aligned_covariance(vcov: Any, estimates: Estimates) -> Floats:
             if not (labels.is_unique and set(names) <= set(labels) <= set(estimates.names)):
                 raise ArgumentError(f"vcov must be labelled {names}; got {list(labels)}")
         vcov = vcov.loc[names, names]
-    given = np.asarray(vcov)
+    given = checks.rectangular(vcov, "vcov")
     if given.shape == (len(kept), len(kept)):
         given = given[np.ix_(kept, kept)]
     if given.shape != (len(names), len(names)) or given.dtype.kind not in "fiu":

@@ -141,6 +141,7 @@ def multinom(
     prior = None if weights is None else frames.weights(weights, "weights", frame, missing=True)
     policy = checks.choice(na_action, "na_action", ("omit", "fail"), r_only=["exclude"])
     design = build_design(formula, frame, extras={"weights": prior}, na_action=policy)
+    frames.refuse_huge(design.x, design.names)
     classes, counts = _response(design)
     if design.offset is not None and (len(classes) > 2 or design.response.ndim > 1):
         raise UnsupportedError("an offset is ported only for a response of two classes")

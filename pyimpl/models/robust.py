@@ -218,7 +218,9 @@ def _counted(columns: list[Any]) -> list[Any]:
 def _codes(fit: GlmFit, values: Any, used: Any, like_r: bool) -> tuple[Codes, int]:
     """A clustering of the rows in use, from one of all the data's rows or of the fitted ones."""
     data, rows = fit.design.data, fit.design.rows
-    if not isinstance(values, str) and np.shape(values) == rows.shape != (len(data),):
+    if not isinstance(values, str) and checks.shape(values, "cluster") == rows.shape != (
+        len(data),
+    ):
         data, rows = data.iloc[rows], np.arange(len(rows))
     values = frames.vector(values, "cluster", data)
     codes, groups = frames.group_codes(values, "cluster", rows=rows[used])

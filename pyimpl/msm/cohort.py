@@ -173,7 +173,7 @@ def subject_codes(table: pd.DataFrame, id: str, name: str) -> tuple[Integers, pd
 
 def checked_doses(doses: Sequence[Any]) -> tuple[Any, ...]:
     """Distinct levels: no treatment, then at least one dose."""
-    levels = tuple(doses) if np.ndim(doses) == 1 else ()
+    levels = tuple(doses) if len(checks.shape(doses, "doses")) == 1 else ()
     if len(levels) > MAX_DOSES:
         raise LimitError(f"at most {MAX_DOSES} dose levels are allowed; group these {len(levels)}")
     if len(levels) < 2 or len(set(levels)) < len(levels):

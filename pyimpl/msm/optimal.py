@@ -47,6 +47,7 @@ def optimal_weights(
         ordered = np.sort(values) if by is None else values[np.lexsort((values, groups))]
         ranks = decile_ranks(counts) + (counts.cumsum() - counts)[:, None]
         return np.minimum(values, truncation_limit(ordered[ranks], counts, xi)[groups])
+    frames.refuse_huge(values, ["weights"])
     means = (np.bincount(groups, values) / counts)[groups]
     scales = shrinkage(np.sqrt(np.bincount(groups, (values - means) ** 2)), xi)[groups]
     return scales * values + (1 - scales) * means

@@ -94,7 +94,7 @@ class PointProcessWeights(Displayed):
 
         The mean should stay near 1. ``ess`` is the effective sample size, (Σw)² / Σw².
         """
-        if np.ndim(times) == 0:
+        if len(checks.shape(times, "times")) == 0:
             span = self.cohort.start.min(), self.cohort.stop.max()
             times = np.linspace(*span, checks.count(times, "times", maximum=10_000) + 1)[1:]
         lines = []
@@ -219,6 +219,7 @@ def term_columns(
         raise FormulaError(
             f"{list(parts)[-1]} cannot use {min(used)!r}: the analysis itself models it"
         )
+    frames.refuse_huge(design.x, design.names)
     return Columns(design.names, design.x.T)
 
 

@@ -68,5 +68,9 @@ def ci_test(
     tester = Tester(variables, test, np.ones(variables.n), checks.flag(like_r, "like_r"))
     if (dropped := variables.n_incomplete) == variables.n:
         raise DataError(f"no row has all of {', '.join(columns)}")
+    if variables.kind == "continuous" and variables.n - dropped < len(columns) and not like_r:
+        raise DataError(
+            f"the test has {len(columns)} columns, but only {variables.n - dropped} rows"
+        )
     statistic, df, p_value = tester(0, 1, range(2, len(columns)))
     return IndependenceTest(columns, test, statistic, float(df), p_value, dropped)

@@ -177,6 +177,7 @@ def effective_sample_size(weights: ArrayLike) -> float:
     2.6666666666666665
     """
     values = frames.numeric(weights, "weights")
+    frames.refuse_huge(values, ["weights"])
     if values.min() < 0:
         raise DataError(f"weights has {np.count_nonzero(values < 0)} negative values")
     return float(values.sum() ** 2 / (values @ values)) if values.any() else 0.0

@@ -56,7 +56,10 @@ def _merge(values: Any, groups: Sequence[Any], name: str) -> Any:
     labels = np.array([label(level) for level in factor.categories], dtype=object)
     known = list(labels)
     for group in groups:
-        members = [label(member) for member in ([group] if np.ndim(group) == 0 else group)]
+        members = [
+            label(member)
+            for member in ([group] if len(checks.shape(group, "grouping")) == 0 else group)
+        ]
         if unknown := [member for member in members if member not in known]:
             hint = checks.suggestion(unknown[0], known)
             raise DataError(f"grouping lists {unknown[0]!r}, which {name} never takes{hint}")
@@ -66,7 +69,7 @@ def _merge(values: Any, groups: Sequence[Any], name: str) -> Any:
 
 def _cuts(values: Floats, rule: Any, like_r: bool) -> Floats | None:
     """The inner edges of the bins, or None to match on the values themselves."""
-    if np.size(rule) > 1:
+    if checks.rectangular(rule, "cutpoints").size > 1:
         return np.unique(frames.numeric(rule, "cutpoints"))
     if np.ndim(rule):
         raise ArgumentError(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimpl.design.frames import SQUARABLE
 from pyimpl.errors import DataError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.covariates import group_rows
@@ -34,13 +35,18 @@ def transform(
 ) -> Floats:
     """Variances come from the undiscarded units, pooled within the groups if there are groups."""
     low, high = x.min(axis=0), x.max(axis=0)
-    unit = 1.0 if like_r else np.minimum(np.maximum(-low, high), 1)
-    varies = high - low > NEGLIGIBLE * unit
+    size = np.maximum(-low, high)
+    unit = 1.0 if like_r else np.minimum(size, 1)
+    with np.errstate(over="ignore"):
+        varies = high - low > NEGLIGIBLE * unit
     if not varies.any():
         return np.zeros((len(x), 1))
     x, kept = np.ascontiguousarray(x[:, varies]), ~discarded
     if metric == "euclidean":
-        return x
+        return measurable(x)
+    # The other metrics have no units, and a power of two changes no digit.
+    if (extreme := _is_extreme(size[varies])).any():
+        x = np.ldexp(x, -np.frexp(size[varies])[1] * extreme)
     groups = np.zeros(kept.sum(), bool) if treated is None else treated[kept]
     weights = None if weights is None else weights[kept]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -56,6 +62,17 @@ def transform(
         covariance = _covariance(ranks[kept], weights)
         factor = math.sqrt(len(groups) * (len(groups) + 1) / 12) / np.sqrt(np.diag(covariance))
         return whiten(ranks, covariance * np.outer(factor, factor))
+
+
+def measurable(points: Floats) -> Floats:
+    """Refuse points whose squared distances a double cannot hold."""
+    if _is_extreme(size := max(-points.min(), points.max())):
+        raise DataError(f"covariates of size {size:.3g} cannot be squared; rescale them")
+    return points
+
+
+def _is_extreme(size: Any) -> Any:
+    return (size > SQUARABLE) | ((size > 0) & (size < 1 / SQUARABLE))
 
 
 def mean(x: Floats) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import frames
+from pyimpl.design import checks, frames
 from pyimpl.design.levels import as_factor, label
 from pyimpl.design.matrix import Design, build_design
 from pyimpl.design.syntax import quoted
@@ -131,7 +131,11 @@ def _formula(given: Any, argument: str, data: pd.DataFrame) -> str:
     if isinstance(given, str) and "~" in given:
         return given
     names = [given] if isinstance(given, str) else given
-    if not (np.ndim(names) == 1 and len(names) and all(isinstance(name, str) for name in names)):
+    if not (
+        len(checks.shape(names, argument)) == 1
+        and len(names)
+        and all(isinstance(name, str) for name in names)
+    ):
         raise ArgumentError(f"{argument} must be names, or a formula such as '~ a + b'")
     for name in names:
         frames.column(data, name)

@@ -53,6 +53,7 @@ def smd_from_counts(counts1: ArrayLike, counts0: ArrayLike) -> float:
     first, second = frames.weights(counts1, "counts1"), frames.weights(counts0, "counts0")
     if len(first) != len(second):
         raise DataError(f"counts1 has {len(first)} levels and counts0 has {len(second)}")
+    frames.aligned(counts1=counts1, counts0=counts0)
     used = first + second > 0
     p1, p0 = first[used] / first.sum(), second[used] / second.sum()
     apart, shared = np.sum((p1 - p0) ** 2 / (2 * (p1 + p0))), np.sum(2 * p1 * p0 / (p1 + p0))

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pyimpl.design import frames
+from pyimpl.design import checks, frames
 from pyimpl.design.matrix import build_design
 from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.estimates import Floats
-from pyimpl.propensity.coordinates import transform, whiten
+from pyimpl.propensity.coordinates import measurable, transform, whiten
 from pyimpl.propensity.covariates import MOST_CELLS, distance_columns
 
 
@@ -84,7 +84,7 @@ def _distances(
     elif s_weights is None and discarded is None:
         covariance = _given_covariance(var, x.shape[1])
         spread = np.sqrt(covariance.diagonal())
-        points = x / spread
+        points = measurable(x / spread)
         if metric == "mahalanobis":
             points = whiten(points, covariance / np.outer(spread, spread))
     else:
@@ -93,7 +93,7 @@ def _distances(
 
 
 def _given_covariance(var: Any, columns: int) -> Floats:
-    if np.shape(var) not in ((columns,), (columns, columns)):
+    if checks.shape(var, "var") not in ((columns,), (columns, columns)):
         raise ArgumentError(
             f"var must hold {columns} variances, or be a square matrix of that size"
         )

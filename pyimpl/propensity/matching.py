@@ -131,7 +131,7 @@ def matchit(
             checks.choice(link, "link", links, r_only=("cauchit", "linear.cauchit"))
             fitted = scores.fit_scores(design, link, sampling, like_r)
             score = fitted.values
-    elif np.ndim(distance) == 2:
+    elif len(checks.shape(distance, "distance")) == 2:
         table = _read_table(distance, treated, design.data.index)
     elif distance is not None or method is not None:
         score = frames.numeric(distance, "distance", design.data)
@@ -196,7 +196,11 @@ def _refuse_unused(given: Mapping[str, Any], method: str | None, distance: Any) 
     if unused := [name for name in given if name not in used]:
         raise ArgumentError(f"method={method!r} does not use {', '.join(unused)}")
     if "distance" in given:
-        pointless = ["link", "reestimate", *(["mahvars"] if np.ndim(distance) != 1 else [])]
+        pointless = [
+            "link",
+            "reestimate",
+            *(["mahvars"] if len(checks.shape(distance, "distance")) != 1 else []),
+        ]
         if unused := [name for name in pointless if name in given]:
             raise ArgumentError(f"{', '.join(unused)} is for a score, as from distance='glm'")
 

@@ -44,7 +44,7 @@ def match_subclass(
 
 
 def _probabilities(subclass: int | Sequence[float], n: int) -> Floats:
-    if np.size(subclass) == 1:
+    if checks.rectangular(subclass, "subclass").size == 1:
         number = checks.count(np.ravel(subclass)[0], "subclass", minimum=2, maximum=n)
         return np.linspace(0, 1, number + 1)
     inner = [checks.probability(p, "subclass", strict=False) for p in np.ravel(subclass)]

@@ -106,7 +106,9 @@ def svyglm(
     """
     checks.no_others("svyglm", others)
     design = build_design(formula, data)
-    frame = design.data
+    frame, (rows, columns) = design.data, design.x.shape
+    if columns > rows:
+        raise DataError(f"the model has {columns} columns, but only {rows} rows")
     given = np.ones(len(frame)) if weights is None else frames.weights(weights, "weights", frame)
     chosen = as_family(family, link)
     if repweights is not None:

@@ -73,7 +73,7 @@ def read_replicates(frame: pd.DataFrame, repweights: Any) -> Floats:
     """One row for each replicate, from columns' names or from a matrix with a column for each."""
     if isinstance(repweights, pd.DataFrame):
         columns = [column for _, column in repweights.items()]
-    elif np.ndim(repweights) == 2:
+    elif len(checks.shape(repweights, "repweights")) == 2:
         columns = list(np.asarray(repweights).T)
     elif np.ndim(repweights) == 1 and all(isinstance(name, str) for name in repweights):
         columns = list(repweights)

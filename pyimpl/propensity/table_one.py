@@ -12,6 +12,8 @@ import pandas as pd
 
 from pyimpl.design import checks, frames
 from pyimpl.design.levels import as_factor, label
+from pyimpl.design.modelframe import refuse_numbers_as_text
+from pyimpl.design.values import Factor
 from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Displayed, Floats
 from pyimpl.propensity.differences import smd_from_counts, smd_from_means
@@ -113,6 +115,9 @@ def _read(frame: pd.DataFrame, name: str, as_levels: bool) -> Floats | pd.Catego
             return numbers
         return pd.Categorical.from_codes(np.where(absent, -1, numbers).astype(np.int8), [0, 1])
     factor = as_factor(values)
+    if not as_levels and pd.api.types.infer_dtype(values) == "string":
+        text = Factor(factor.codes, tuple(factor.categories), is_text=True)
+        refuse_numbers_as_text(str(name), text, remedy="convert it, or list it in factors")
     if len(factor.categories) > MOST_LEVELS:
         raise LimitError(
             f"{name} has {len(factor.categories)} levels, and the limit is {MOST_LEVELS}; "

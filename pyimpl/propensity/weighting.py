@@ -99,7 +99,7 @@ def propensity_weights(
     untrimmed = weights.copy()
     if trim is not None:
         free = kept & {"ATT": ~treated, "ATC": treated}.get(estimand, True)
-        if np.ndim(trim) == 0:
+        if len(checks.shape(trim, "trim")) == 0:
             trim = (0, checks.number(trim, "trim, the upper quantile,", low=0.5, high=1))
         caps = quantiles(weights[free], np.array(_limits(trim, "trim")))
         weights[free] = weights[free].clip(*caps)

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyimpl.design import checks
 from pyimpl.errors import ArgumentError, UnsupportedError
 from pyimpl.rng import binomial, gamma, noncentral, normal, poisson, sampling, twister, weighted
 from pyimpl.rng.twister import BLOCK, POSITION, ROUNDING, STATE_SIZE, Words
@@ -206,7 +207,7 @@ class RStream:
 
         A sequence always stands for its items, even if it has only one.
         """
-        items = np.asarray(values)
+        items = checks.rectangular(values, "values")
         if items.ndim == 0:
             n = _whole("values", items.item())
             drawn = self.sample_indices(n, size, replace=replace, prob=prob)
@@ -278,7 +279,7 @@ def _whole(name: str, value: Any, lowest: int = 0, highest: int = _LARGEST_COUNT
 
 
 def _as_floats(name: str, value: ArrayLike) -> Floats:
-    array = np.asarray(value)
+    array = checks.rectangular(value, name)
     if array.dtype.kind not in "biuf" or array.ndim > 1:
         raise ArgumentError(f"{name} must be a number or a vector of numbers; got {value!r:.60}")
     return array.astype(np.float64, copy=False).reshape(-1)

@@ -120,7 +120,8 @@ def confounding_analysis(
     >>> found.table["crude_or"].round(3).item()
     2.022
     """
-    names = [outcomes] if isinstance(outcomes, str) else list(outcomes) if np.ndim(outcomes) else []
+    is_list = bool(checks.shape(outcomes, "outcomes"))
+    names = [outcomes] if isinstance(outcomes, str) else list(outcomes) if is_list else []
     if not names or len(set(names)) < len(names):
         raise ArgumentError(f"outcomes must name one or more different columns; got {outcomes!r}")
     by_outcome = rho_yu if isinstance(rho_yu, Mapping) else dict.fromkeys(names, rho_yu)

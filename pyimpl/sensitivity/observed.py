@@ -22,7 +22,7 @@ def published(
         raise ArgumentError("term picks an effect of a fitted result, and the estimate is a number")
     if conf_int is None:
         return value, None
-    if np.shape(conf_int) != (2,):
+    if checks.shape(conf_int, "conf_int") != (2,):
         raise ArgumentError(f"conf_int must be a lower and an upper limit; got {conf_int!r}")
     low, high = (check(limit, "each limit of conf_int") for limit in conf_int)
     if not low <= value <= high:

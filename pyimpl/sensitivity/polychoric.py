@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from pyimpl.design import checks, frames
+from pyimpl.design.elementwise import parsed_number
 from pyimpl.design.levels import as_factor
 from pyimpl.errors import (
     ArgumentError,
@@ -124,7 +125,7 @@ def tetrachoric(
     >>> round(tetrachoric([1 / 2, 1 / 2, 1 / 3]).estimate, 7)
     0.5
     """
-    if y is None and np.shape(x) == (3,):
+    if y is None and checks.shape(x, "x") == (3,):
         first, second, both = (checks.probability(share, "a share", strict=False) for share in x)
         x = [both, second - both, first - both, 1 - first - second + both]
         if min(x) < -1e-15:
@@ -156,6 +157,7 @@ def tetrachoric_matrix(
 
     With ``smooth``, a matrix that is not positive definite has its eigenvalues raised to just above
     zero. Each pair has its own thresholds; with ``like_r``, as in R, each column has.
+    ``attrs["n_incomplete"]`` counts the rows that some pair leaves out.
 
     >>> items = {"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 1, 0, 1, 1]}
     >>> round(float(tetrachoric_matrix(items).loc["a", "b"]), 7)
@@ -183,7 +185,9 @@ def tetrachoric_matrix(
         )
         root /= np.linalg.norm(root, axis=1, keepdims=True)
         matrix = root @ root.T
-    return pd.DataFrame(matrix, frame.columns, frame.columns)
+    result = pd.DataFrame(matrix, frame.columns, frame.columns)
+    result.attrs["n_incomplete"] = int(frame.isna().any(axis=1).sum())
+    return result
 
 
 def _searched(counts: Floats, correct: float, cuts: Floats) -> float:
@@ -193,17 +197,28 @@ def _searched(counts: Floats, correct: float, cuts: Floats) -> float:
 
 def ordinal_codes(values: Any, name: str) -> Any:
     """Each value's rank among the categories, in R's order of levels; -1 where it is missing."""
-    factor = as_factor(frames.vector(values, name))
+    values = frames.vector(values, name)
+    if len(values) == 0:
+        raise DataError(f"{name} has no rows")
+    factor = as_factor(values)
     if len(factor.categories) > MOST_CATEGORIES:
         raise LimitError(
             f"{name} has {len(factor.categories)} categories; the limit is {MOST_CATEGORIES}"
         )
+    levels = factor.categories.tolist()
+    if math.inf in levels or -math.inf in levels:
+        raise DataError(f"{name} has infinite values")
+    if not isinstance(values, pd.Categorical) and all(isinstance(each, str) for each in levels):
+        spelt = np.array([parsed_number(level) for level in levels])
+        # Text sorts "10" before "2".
+        if np.isfinite(spelt).all() and (np.diff(spelt) <= 0).any():
+            raise DataError(f"{name} holds numbers as text, which sort out of order; convert it")
     return factor.codes.astype(np.int64)
 
 
 def _read_table(x: Any, y: Any) -> tuple[Floats, int]:
     if y is None:
-        if np.ndim(x) != 2:
+        if len(checks.shape(x, "x")) != 2:
             raise ArgumentError("x must be a two-way table of counts, or y must be given")
         if max(np.shape(x)) > MOST_CATEGORIES:
             raise LimitError(

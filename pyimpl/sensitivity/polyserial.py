@@ -81,6 +81,7 @@ def _read(x: Any, y: Any) -> tuple[Floats, Codes, int]:
     """The complete rows: x standardised, and y as ranks from 0."""
     frames.aligned(x=x, y=y)
     numbers, codes = frames.numeric(x, "x", missing=True), ordinal_codes(y, "y")
+    frames.refuse_huge(numbers, ["x"])
     seen = (codes >= 0) & ~np.isnan(numbers)
     if n_dropped := int(len(seen) - seen.sum()):
         numbers, codes = numbers[seen], np.unique(codes[seen], return_inverse=True)[1]

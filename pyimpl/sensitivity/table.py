@@ -229,7 +229,7 @@ class LTable(Displayed):
 
 def correlations(values: Any, name: str) -> Floats:
     """One correlation or several, as a vector."""
-    found = frames.numeric(np.atleast_1d(values), name)
+    found = frames.numeric(np.atleast_1d(checks.rectangular(values, name)), name)
     if abs(found).max() > 1:
         raise ArgumentError(f"{name} must hold correlations, from -1 to 1; got {values!r}")
     return found

@@ -182,7 +182,11 @@ class DAG(Displayed):
         for column, (source, time) in slots.items():
             context = Context(time, self.constants, times, self.like_r)
             with naming(column):
-                parameters = {k: equation(v, context, steps) for k, v in source.parameters.items()}
+                is_named = isinstance(source.distr, str)
+                parameters = {
+                    k: equation(v, context, steps, by_category=is_named and k == "probs")
+                    for k, v in source.parameters.items()
+                }
                 efu = equation(source.efu, context, steps) if source.efu else None
             steps[column] = Step(
                 column,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,7 @@ class PythonFunction:
     function: Callable[..., Any]
     fixed: Mapping[str, Any]
     columns: Mapping[str, Mapping[int | None, str]]
+    by_category: bool = False
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -89,7 +90,15 @@ class PythonFunction:
         for key, by_time in self.columns.items():
             history = {time: np.broadcast_to(data[name], n) for time, name in by_time.items()}
             arguments[key] = history.get(None, history)
-        value = np.atleast_1d(self.function(**arguments))
+        value = np.atleast_1d(checks.rectangular(self.function(**arguments), "a function's value"))
+        if self.by_category and value.ndim == 1 and len(value) > 1:
+            # Its length cannot tell subjects from categories, since there may be as many of each.
+            if self.parents:
+                raise ArgumentError(
+                    "a function of other nodes must return probs as a matrix, with a row for "
+                    "each subject and a column for each category"
+                )
+            value = value[None]
         if not frames.holds_numbers(value) or len(value) not in (1, n):
             raise ArgumentError(
                 f"a function must return 1 or {n} numbers, or rows of numbers; "
@@ -102,11 +111,13 @@ class PythonFunction:
 Equation = Expression | PythonFunction
 
 
-def equation(value: Any, context: Context, drawn: Mapping[str, Any]) -> Equation:
+def equation(
+    value: Any, context: Context, drawn: Mapping[str, Any], *, by_category: bool = False
+) -> Equation:
     """A parameter as ``node`` takes it. ``drawn`` holds the columns that come before it."""
     if callable(value):
-        return _python_function(value, context, drawn)
-    if isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
+        return replace(_python_function(value, context, drawn), by_category=by_category)
+    if isinstance(value, list | tuple | np.ndarray) and checks.shape(value, "a parameter"):
         parts = [_resolved(_tree(each), context) for each in value]
         return Expression(branching("cbind", "the list", parts))
     return Expression(_resolved(_tree(value), context))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimpl.design import frames
+from pyimpl.design import checks, frames
 from pyimpl.errors import ArgumentError
 from pyimpl.simulate.nodes import Joint, Node, node
 
@@ -49,7 +49,7 @@ def normal_nodes(
 
 
 def _symmetric_root(sigma: Any, size: int) -> frames.Floats:
-    if np.shape(sigma) != (size, size):
+    if checks.shape(sigma, "sigma") != (size, size):
         raise ArgumentError(f"sigma must be {size} by {size}; got {np.shape(sigma)}")
     covariance = frames.numeric(np.ravel(sigma), "sigma").reshape(size, size)
     values, vectors = np.linalg.eigh(covariance)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pyimpl.design import checks
 from pyimpl.errors import ArgumentError, UnsupportedError
 from pyimpl.simulate.distributions import DISTRIBUTIONS
@@ -106,7 +104,10 @@ def number_vectors(values: Mapping[str, Any], role: str) -> dict[str, tuple[floa
     if not isinstance(values, Mapping):
         raise ArgumentError(f"each {role} needs a name, as in a dictionary; got {values!r:.60}")
     return {
-        key: tuple(checks.number(each, f"{key} ({role})") for each in np.ravel(value).tolist())
+        key: tuple(
+            checks.number(each, f"{key} ({role})")
+            for each in checks.rectangular(value, key).ravel().tolist()
+        )
         for key, value in values.items()
     }
 

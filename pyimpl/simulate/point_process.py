@@ -78,7 +78,9 @@ def simulate_point_process(
 
 def _tables(**given: Sequence[float]) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Rates and probabilities by covariate and dose."""
-    values = {name: frames.numeric(np.asarray(value), name) for name, value in given.items()}
+    values = {
+        name: frames.numeric(checks.rectangular(value, name), name) for name, value in given.items()
+    }
     doses = len(values["phi0"])
     for name, extra in (("eta", 2), ("phi1", 0), ("zeta", 1), ("theta", 2)):
         if len(values[name]) != doses + extra:

@@ -59,12 +59,20 @@ def sim(
     """
     checks.no_others("sim", others)
     shape = wide_frame if checks.flag(wide, "wide") else long_frame
-    names = [None] if actions is None else [actions] if isinstance(actions, str) else list(actions)
+    names: Sequence[Any] = [None] if actions is None else action_names(actions)
     drawn = {
         name: shape(columns, [step for step in dag.steps(name) if not dag.is_latent(step)])
         for name, columns in draw_actions(dag, n, names, ltcf, rndseed, common_random_numbers)
     }
     return drawn[None] if actions is None else drawn
+
+
+def action_names(actions: Any) -> list[str]:
+    """One action's name, or several, as a list."""
+    names = list(actions) if np.iterable(actions) and not isinstance(actions, str) else [actions]
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"actions must be names of the DAG's actions; got {actions!r:.60}")
+    return names
 
 
 def draw_actions(
@@ -201,7 +209,8 @@ def _draw_own(
     size = n if followed is None else len(followed)
     values = {k: read(slice(0, n) if followed is None else followed) for k, read in readers.items()}
     parameters = {k: np.broadcast_to(v, (size, *v.shape[1:])) for k, v in values.items()}
-    drawn = np.array(step.distr(stream, size, **parameters))  # type: ignore[operator]
+    drawn = step.distr(stream, size, **parameters)  # type: ignore[operator]
+    drawn = checks.rectangular(drawn, "what its distribution returns").copy()
     if drawn.shape != (size,) or not frames.holds_numbers(drawn):
         raise ArgumentError(
             f"its distribution must return {size} numbers; got {drawn.dtype} of shape {drawn.shape}"

@@ -19,7 +19,7 @@ from pyimpl.simulate.dag import DAG, Step, naming
 from pyimpl.simulate.equations import Context, equation
 from pyimpl.simulate.layout import long_frame, wide_frame
 from pyimpl.simulate.nodes import column_name, node
-from pyimpl.simulate.sampling import Columns, draw_actions
+from pyimpl.simulate.sampling import Columns, action_names, draw_actions
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +127,9 @@ def eval_target(
     target = getattr(dag, "target", None)
     if target is None:
         raise ArgumentError("the DAG has no target; call set_target_e or set_target_msm first")
-    names = [actions] if isinstance(actions, str) else list(actions or data or dag.actions)
+    if not isinstance(data, Mapping | None):
+        raise ArgumentError(f"data must map actions' names to frames; got {type(data).__name__}")
+    names = ([] if actions is None else action_names(actions)) or list(data or dag.actions)
     if target.family is None:
         if absent := [name for name in target.expression.symbols if name not in names]:
             raise ArgumentError(f"the target needs the action {absent[0]}")
@@ -178,8 +180,8 @@ def _outcome_steps(dag: DAG, outcome: str, t: Any) -> tuple[Step, ...]:
 def _refuse_censored(values: Any, outcome: str, action: str) -> None:
     if np.isnan(values).any():
         raise DataError(
-            f"under action {action}, follow-up ends before {outcome} for some subjects; "
-            "the action must also set the censoring nodes to 0"
+            f"under action {action}, follow-up ends before {outcome} for some subjects, so it is "
+            "missing; the action must also set the censoring nodes to 0"
         )
 
 

@@ -87,7 +87,7 @@ def probability_bounds(gbound: Any, sample: Sample) -> tuple[Bounds, float]:
         gbound = 5 / math.sqrt(observed) / math.log(observed)
         if gbound >= 1:
             raise DataError(f"{observed:.0f} observed outcomes are too few for the default gbound")
-    if np.ndim(gbound) == 0:
+    if len(checks.shape(gbound, "gbound")) == 0:
         low = checks.probability(gbound, "gbound", strict=False)
         return (low, 1.0), min(low, 1 - low)
     low, high = (checks.probability(end, "gbound", strict=False) for end in pair(gbound, "gbound"))
@@ -96,7 +96,7 @@ def probability_bounds(gbound: Any, sample: Sample) -> tuple[Bounds, float]:
 
 def pair(value: Any, name: str) -> Bounds:
     """Two different numbers, the smaller first."""
-    if np.shape(value) == (2,):
+    if checks.shape(value, name) == (2,):
         low, high = sorted(
             end if end in (-np.inf, np.inf) else checks.number(end, name) for end in value
         )
@@ -110,7 +110,7 @@ def supplied(values: Any, name: str, columns: int, y: Any, *, probabilities: boo
     if values is None:
         return None
     frames.aligned(**{"y": y, name: values})
-    matrix = np.asarray(values).reshape(len(values), -1)
+    matrix = checks.rectangular(values, name).reshape(len(values), -1)
     if matrix.shape[1] != columns:
         raise ArgumentError(f"{name} must have {columns} columns; got {matrix.shape[1]}")
     matrix = np.array([frames.numeric(column, name) for column in matrix.T]).T

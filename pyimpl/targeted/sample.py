@@ -65,6 +65,7 @@ def read_sample(
     frame = covariate_frame(w, "w")
     frames.aligned(y=y, a=a, w=w, z=z, delta=delta, id=id, obsweights=obsweights)
     outcome = frames.numeric(y, "y", missing=True)
+    frames.refuse_huge(outcome, ["y"])
     known = ~np.isnan(outcome)
     observed = known.astype(np.float64)
     if delta is not None or like_r:

@@ -54,6 +54,8 @@ def _ranks(times: Any) -> Rows:
     in_order = kind.startswith(("date", "timedelta", "period")) or getattr(times, "ordered", False)
     if not (in_order or frames.holds_numbers(times)):
         raise DataError(f"time must hold numbers or dates, not {kind} values; see pd.to_datetime")
+    if not in_order:
+        frames.numeric(times, "time")
     ranks = pd.factorize(times, sort=True)[0]
     if (ranks < 0).any():
         raise DataError(f"time has {(ranks < 0).sum()} missing values")

@@ -78,6 +78,7 @@ def coxph(
     design, chosen = _design(
         formula, data, subset, na_action, weights=weights, id=id, cluster=cluster
     )
+    frames.refuse_huge(design.x, design.names)
     *times, status = design.response.T
     event = status == 1
     if not event.any():
@@ -182,7 +183,7 @@ def _design(
 def _start(init: Sequence[float] | None, design: Design) -> Floats:
     if init is None:
         return np.zeros(len(design.names))
-    start = frames.numeric(np.atleast_1d(init), "init")
+    start = frames.numeric(np.atleast_1d(checks.rectangular(init, "init")), "init")
     if len(start) != len(design.names):
         raise ArgumentError(f"init needs a value for each of {design.names}; got {len(start)}")
     return start
