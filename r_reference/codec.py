@@ -6,8 +6,6 @@ Plain scalars and lists stand as themselves; every other value is an object with
 from __future__ import annotations
 
 import datetime as dt
-import hashlib
-import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -18,13 +16,10 @@ from pandas.api.types import infer_dtype
 
 from r_reference import values
 from r_reference.errors import TransferError
+from r_reference.files import checksum as checksum
 from r_reference.pairs import Dataset
 
 _SPECIAL = {"NA": math.nan, "NaN": values.NAN, "Inf": math.inf, "-Inf": -math.inf}
-
-
-def checksum(encoded: Any) -> str:
-    return hashlib.sha256(json.dumps(encoded, separators=(",", ":")).encode()).hexdigest()
 
 
 def encode(value: Any) -> Any:
@@ -145,6 +140,8 @@ def _column(column: Any) -> dict[str, Any]:
 
 def _from_column(encoded: dict[str, Any]) -> Any:
     stored = encoded["values"]
+    if not isinstance(stored, list):  # pandas would repeat a scalar to any length.
+        raise ValueError("a column's values must be a list")
     if encoded["dtype"] == "factor":
         return pd.Categorical.from_codes(stored, decode(encoded["levels"]), encoded["ordered"])
     if encoded["dtype"] in {"text", "object"}:

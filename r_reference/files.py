@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
+import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +17,15 @@ from typing import Any
 from r_reference.errors import StoredFileError
 
 MAX_BYTES = 256 * 2**20
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    SyntaxError,  # numpy's answer to a malformed dtype
+)
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -38,6 +51,21 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 @contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Wait for other runs that update a file, and clear away what a killed one left."""
+    from filelock import FileLock
+
+    target = Path(os.path.realpath(path))
+    # Not beside the file, where the lock would be committed with it.
+    name = f"rparity-{checksum([str(Path.home()), str(target)])[:16]}.lock"
+    with FileLock(Path(tempfile.gettempdir(), name)):
+        for partial in target.parent.glob(".*.partial"):
+            if re.fullmatch(rf"\.{re.escape(target.name)}\.\w+\.partial", partial.name):
+                partial.unlink()
+        yield
+
+
+@contextmanager
 def reading(path: Path, kind: str) -> Iterator[str]:
     """Yield a file's text. Whatever goes wrong in reading or parsing it names the file."""
     try:
@@ -48,10 +76,31 @@ def reading(path: Path, kind: str) -> Iterator[str]:
         raise StoredFileError(f"cannot read the {kind} {path}: it lacks {error}") from error
     except RecursionError:
         raise StoredFileError(f"cannot read the {kind} {path}: it nests too deeply") from None
-    except (OSError, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+    except MemoryError:
+        raise StoredFileError(f"cannot read the {kind} {path}: it overfills the memory") from None
+    except _UNREADABLE as error:
         raise StoredFileError(f"cannot read the {kind} {path}: {error}") from error
 
 
 def check_format(document: Any, current: int) -> None:
     if (version := document["format"]) != current:
         raise ValueError(f"its format is {version!r}, and this release reads format {current}")
+
+
+def checksum(encoded: Any) -> str:
+    return hashlib.sha256(json.dumps(encoded, separators=(",", ":")).encode()).hexdigest()
+
+
+def sealed(body: dict[str, Any], version: int) -> dict[str, Any]:
+    """A JSON document headed by its format and a checksum of the rest."""
+    return {"format": version, "checksum": checksum(body), **body}
+
+
+def unsealed(text: str, version: int, origin: str) -> Any:
+    """The body of a sealed document, provided that it is as it was written."""
+    body = json.loads(text)
+    check_format(body, version)
+    del body["format"]
+    if body.pop("checksum") != checksum(body):
+        raise ValueError(f"it was edited or damaged after {origin}")
+    return body

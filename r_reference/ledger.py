@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
@@ -67,8 +68,8 @@ def load(path: Path) -> list[Discrepancy]:
         if unknown := document.keys() - {"format", "discrepancy"}:
             raise ValueError(f"{min(unknown)!r} is unknown; an entry begins with [[discrepancy]]")
         entries = [_entry(written) for written in document.get("discrepancy", [])]
-        ids = [entry.id for entry in entries]
-        if repeated := [name for name in ids if ids.count(name) > 1]:
+        ids = Counter(entry.id for entry in entries)
+        if repeated := [name for name, count in ids.items() if count > 1]:
             raise ValueError(f"two entries have the id {repeated[0]!r}")
         return entries
 
@@ -95,12 +96,13 @@ def _entry(written: dict[str, Any]) -> Discrepancy:
     refuse_unless(
         isinstance(written.get("by_rounding", False), bool), "by_rounding is true or false"
     )
+    refuse_unless(isinstance(written.get("when", ""), str), "when must name one situation")
     bound = written.get("bound", {})
     refuse_unless(
         isinstance(bound, dict)
         and bound.keys() <= {"absolute", "relative"}
         and all(
-            isinstance(limit, int | float) and 0 < limit < float("inf") for limit in bound.values()
+            type(limit) in {int, float} and 0 < limit < float("inf") for limit in bound.values()
         ),
         "bound must read { relative = 1e-3 } or { absolute = 0.05 }, with a finite limit",
     )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from r_reference import codec, recordings
 from r_reference.bridge import RSession
 from r_reference.errors import StoredFileError, UsageError
+from r_reference.files import sole_writer
 from r_reference.fuzz import for_examples
 from r_reference.pairs import Case, Pair, Values
 from r_reference.recordings import Recording
@@ -20,6 +21,14 @@ _DRAWN_PER_KEPT = 4
 
 def record(suite: Suite, pair: Pair, session: RSession, *, add: Sequence[Case] = ()) -> Recording:
     """Record the named cases, examples of the strategy, and every case that fuzzing found."""
+    path = suite.recording_path(pair)
+    with sole_writer(path):  # Or one run would drop the case that another has just added.
+        recording = _ask_r(suite, pair, session, add)
+        recordings.save(recording, path)
+    return recording
+
+
+def _ask_r(suite: Suite, pair: Pair, session: RSession, add: Sequence[Case]) -> Recording:
     versions = r_versions(session, pair)
     named = [Case(case.id, recordings.as_replayed(case.inputs)) for case in pair.named_cases()]
     by_id = {case.id: case for case in [*named, *_examples(pair), *_found(suite, pair), *add]}
@@ -29,9 +38,7 @@ def record(suite: Suite, pair: Pair, session: RSession, *, add: Sequence[Case] =
         raise UsageError(f"pair {pair.name} has no cases and no strategy")
     outcomes = [(case, run_r(session, pair, suite.resolve(case.inputs))) for case in cases]
     datasets = dataset_checksums(suite, cases)
-    recording = Recording(pair.name, pair.r_function.checksum, versions, datasets, outcomes)
-    recordings.save(recording, suite.recording_path(pair))
-    return recording
+    return Recording(pair.name, pair.r_function.checksum, versions, datasets, outcomes)
 
 
 def _examples(pair: Pair) -> list[Case]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from r_reference import codec
 from r_reference.errors import UsageError
-from r_reference.files import MAX_BYTES, check_format, reading, write_atomically
+from r_reference.files import MAX_BYTES, reading, sealed, unsealed, write_atomically
 from r_reference.pairs import Case, Outcome, Values
 
 FORMAT = 1
@@ -45,7 +45,7 @@ def save(recording: Recording, path: Path) -> None:
             for case, outcome in recording.cases
         ],
     }
-    text = _layout({"format": FORMAT, "checksum": codec.checksum(body), **body}) + "\n"
+    text = _layout(sealed(body, FORMAT)) + "\n"
     if len(text.encode()) > MAX_BYTES:
         raise UsageError(
             f"the recording of {recording.pair} would pass the limit of {MAX_BYTES // 2**20} MiB; "
@@ -56,11 +56,7 @@ def save(recording: Recording, path: Path) -> None:
 
 def load(path: Path) -> Recording:
     with reading(Path(path), "recording") as text:
-        body = json.loads(text)
-        check_format(body, FORMAT)
-        del body["format"]
-        if body.pop("checksum") != codec.checksum(body):
-            raise ValueError("it was edited or damaged after R wrote it; record it again")
+        body = unsealed(text, FORMAT, "R wrote it; record it again")
         cases = [
             (
                 Case(case["id"], _decode_each(case["inputs"])),

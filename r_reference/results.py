@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from r_reference.files import check_format, reading, write_atomically
+from r_reference.files import reading, sealed, unsealed, write_atomically
 
 FORMAT = 1
 ALL_DIGITS = 17.0
@@ -179,10 +179,11 @@ class Run:
         return {name: ", ".join(sorted(versions)) for name, versions in found.items()}
 
     def save(self, path: Path) -> None:
-        document = {"format": FORMAT, **asdict(self)}
+        document = asdict(self)
         for check, written in zip(self.checks, document["checks"], strict=True):
             written["verdict"] = check.verdict
-        write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+        text = json.dumps(sealed(document, FORMAT), indent=1, allow_nan=False)
+        write_atomically(path, text + "\n")
 
     @staticmethod
     def joined(runs: Sequence[Run]) -> Run:
@@ -197,8 +198,7 @@ class Run:
     @staticmethod
     def load(path: Path) -> Run:
         with reading(Path(path), "result file") as text:
-            document = json.loads(text)
-            check_format(document, FORMAT)
+            document = unsealed(text, FORMAT, "the run that wrote it; run that again")
             return Run(
                 document["command"], [*map(_check, document["checks"])], document["versions"]
             )
