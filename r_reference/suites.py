@@ -94,7 +94,7 @@ def select(
     for pattern in patterns:
         if not any(selects(pattern, item.name) for _, item in found):
             raise UsageError(f"no {kind.__name__.lower()} matches {pattern!r}; see `rparity list`")
-    chosen = [
+    chosen: list[tuple[Suite, Item]] = [
         (suite, item)
         for suite, item in found
         if any(selects(pattern, item.name) for pattern in patterns or ["*"])
