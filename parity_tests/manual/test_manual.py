@@ -2,7 +2,8 @@
 
 A page's blocks run in order, in one empty folder. A `python` block is executed; a block whose
 fence says `title="path"` is saved there; in a `console` block each `$` line is run, and must
-print the lines below it and exit with 0, or as its comment says.
+print the lines below it and exit with 0, or as its comment says. The examples must save each
+picture that the page shows.
 """
 
 import os
@@ -67,6 +68,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         elif language == "console":
             run_console(block)
     plt.close("all")
+    pictures = re.findall(r"!\[.*\]\(.*images/(.+)\)", page.read_text("utf-8"))
+    assert [picture for picture in pictures if not Path(picture).exists()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
