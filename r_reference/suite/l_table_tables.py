@@ -163,7 +163,8 @@ def _text(_: TableRun) -> Cells:
             100 * np.average(sample.treat, weights=sample.weights)
         ),
     }
-    return {("Worked example", column): cell for column, cell in example.items()} | {
+    return {
+        **{("Worked example", column): cell for column, cell in example.items()},
         ("5 years, Stroke", "L-table OR cited from Table 2"): Computed(
             _odds_ratio("5 years, Stroke", "L-table")[0]
         ),

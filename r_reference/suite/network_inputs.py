@@ -130,7 +130,7 @@ def bootstrap_calls(draw: st.DrawFn) -> Values:
 def graph_calls(draw: st.DrawFn) -> Values:
     names = list("ABCDEFGHI"[: draw(st.integers(2, 9))])
     model = random_model(draw(seeds()), pd.DataFrame(columns=names), draw(st.floats(0.1, 0.8)))
-    edges = st.lists(st.sampled_from(list(permutations(names, 2))), max_size=3)
+    edges: Any = st.lists(st.sampled_from(list(permutations(names, 2))), max_size=3)
     return {"model": model, "edges": _arcs(draw(edges))}
 
 

@@ -79,7 +79,7 @@ def _arguments(data: pd.DataFrame, columns: Values, options: Values) -> dict[str
 def _tmle(
     data: pd.DataFrame, covariates: Any, columns: Values, options: Values, seed: Any, like_r: bool
 ) -> Any:
-    arguments = {"a": None} | _arguments(data, columns, options)
+    arguments: dict[str, Any] = {"a": None} | _arguments(data, columns, options)
     return pi.tmle(w=data[_listed(covariates)], **arguments, seed=seed, like_r=like_r)
 
 
