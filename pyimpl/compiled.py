@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import sys
 from collections.abc import Callable
@@ -35,14 +36,16 @@ def kernel(
     """
 
     def compile_lazily(python_function: F) -> F:
-        dispatcher: Any = numba.njit(
+        dispatcher = cast(Any, numba.njit)(
             nogil=True,
             error_model="numpy",
             fastmath=set(REORDERED_SUMS) if reorder else False,
             inline="always" if inline else "never",
             _nrt=allocates,
         )(python_function)
-        dispatcher._cache = _CalleeAwareCache(python_function)
+        # Where no folder is writable, numba has no place for a cache; each process then compiles.
+        with contextlib.suppress(RuntimeError):
+            dispatcher._cache = _CalleeAwareCache(python_function)
         return cast(F, dispatcher)
 
     return compile_lazily if function is None else compile_lazily(function)

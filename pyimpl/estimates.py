@@ -123,12 +123,12 @@ class Estimates:
             np.clip(self.reported(self.estimate + half_width), low, high),
         )
 
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        """One row per term. A ratio's ``std_error`` is that of its log."""
+    def tidy(self, level: float = 0.95, *, limits: tuple[Any, Any] | None = None) -> pd.DataFrame:
+        """One row per term. A ratio's ``std_error`` is its log's. ``limits`` replace Wald's."""
         std_error = self.std_error
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = self.estimate / std_error
-        low, high = self.interval(level)
+        low, high = limits or self.interval(level)
         return pd.DataFrame(
             {
                 "term": list(self.names),

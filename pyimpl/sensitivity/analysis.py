@@ -48,10 +48,11 @@ class ConfoundingAnalysis(Inferential):
         return self.sample.table_one()
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        rows = self.estimates.tidy(level)
-        for at, found in enumerate(self.located.values()):
-            rows.iloc[3 * at + 2, 1:] = found.tidy(level).iloc[0, 1:]
-        return rows
+        low, high = self.estimates.interval(level)
+        low[2::3], high[2::3] = np.transpose(
+            [each.interval(level) for each in self.located.values()]
+        )
+        return self.estimates.tidy(level, limits=(low, high))
 
     @property
     def table(self) -> pd.DataFrame:

@@ -44,11 +44,15 @@ class Located(Inferential):
     def estimate(self) -> float:
         return float(self.estimates.reported(self.estimates.estimate)[0])
 
-    def tidy(self, level: float | None = None) -> pd.DataFrame:
+    def interval(self, level: float | None = None) -> tuple[float, float]:
         """At the observed interval's level, the adjusted limits; at any other, Wald's."""
-        if level not in (None, self.source.level):
-            return self.estimates.tidy(level)
-        return self.estimates.tidy().assign(conf_low=self.conf_int[0], conf_high=self.conf_int[1])
+        if level is None or level == self.source.level:
+            return self.conf_int
+        low, high = self.estimates.interval(level)
+        return low.item(), high.item()
+
+    def tidy(self, level: float | None = None) -> pd.DataFrame:
+        return self.estimates.tidy(limits=self.interval(level))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The contour plot, with this look-up marked."""
