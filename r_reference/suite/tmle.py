@@ -256,6 +256,11 @@ def _bart_case(name: str, *data: Any, **options: Any) -> Case:
     return Case(name, given | {"seeds": np.arange(1.0, 13)})
 
 
+def _bart_inputs(seed: int, binary: bool) -> Values:
+    columns, family = (BINARY, "binomial") if binary else (CONTINUOUS, "gaussian")
+    return _bart_case("drawn", study(seed, 120), NUMBERS, columns, family=family).inputs
+
+
 def _timed(n: int, **options: Any) -> Values:
     """The paper's data, with a fifth of the outcomes missing."""
     from pyimpl.rng.stream import RStream
@@ -388,6 +393,8 @@ PAIRS = [
             _bart_case("birthwt", *BIRTHS, family="binomial"),
             _bart_case("continuous", study(7, 150), NUMBERS, CONTINUOUS),
         ],
+        strategy=st.builds(_bart_inputs, seeds(), st.booleans()),
+        recorded_examples=0,
         packages=["tmle", "SuperLearner", "dbarts"],
         benchmarks=[
             Benchmark(
