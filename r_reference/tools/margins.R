@@ -15,14 +15,16 @@ margins_table <- function(formula, data, family = NULL, link = NULL, weights = N
 }
 
 # R's own rounding noise in each standard error, tenfold. A step that is a little longer leaves the
-# derivatives as they were, and rounds afresh.
+# derivatives as they were, and rounds afresh. The noise comes in jumps, which five tries can miss,
+# so it is at least one: the effect's last bit, over the step, times the coefficients' errors.
 difference_noise <- function(table, arguments) {
   eps <- if (is.null(arguments[["eps"]])) 1e-7 else arguments$eps
   gaps <- lapply(1:5, function(k) {
     arguments$eps <- eps * (1 + k * 2e-5)
     abs(summary(suppressWarnings(do.call(margins::margins, arguments)))$SE - table$SE)
   })
-  10 * do.call(pmax, gaps)
+  jump <- .Machine$double.eps * abs(table$AME) / eps * sum(sqrt(diag(arguments$vcov)))
+  pmax(10 * do.call(pmax, gaps), jump)
 }
 
 # The same averages with no step at all: stats::D differentiates the fitted mean, first in each
