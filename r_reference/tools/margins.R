@@ -14,13 +14,15 @@ margins_table <- function(formula, data, family = NULL, link = NULL, weights = N
        noise = setNames(difference_noise(table, list(fit, data = newdata, vcov = covariance, ...)), keys))
 }
 
-# R's own rounding noise in each standard error, tenfold. A step that is a little longer leaves the
-# derivatives as they were, and rounds afresh. The noise comes in jumps, which five tries can miss,
-# so it is at least one: the effect's last bit, over the step, times the coefficients' errors.
+# R's own rounding noise in each standard error, tenfold. A step that is a little longer, and
+# coefficients moved in their last digits as another row order moves them, round afresh. The noise
+# comes in jumps, which five tries can miss, so it is at least one: the effect's last bit, over the
+# step, times the coefficients' errors.
 difference_noise <- function(table, arguments) {
   eps <- if (is.null(arguments[["eps"]])) 1e-7 else arguments$eps
   gaps <- lapply(1:5, function(k) {
     arguments$eps <- eps * (1 + k * 2e-5)
+    arguments[[1]]$coefficients <- arguments[[1]]$coefficients * (1 + k * 1e-13)
     abs(summary(suppressWarnings(do.call(margins::margins, arguments)))$SE - table$SE)
   })
   jump <- .Machine$double.eps * abs(table$AME) / eps * sum(sqrt(diag(arguments$vcov)))
