@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import logging
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -12,6 +13,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast, overload
 
 import numba
+from numba.core import event
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,6 +51,27 @@ def kernel(
         return cast(F, dispatcher)
 
     return compile_lazily if function is None else compile_lazily(function)
+
+
+class _FirstCompilation(event.Listener):
+    """Says once why a call is slow, since seconds of silence look like a hang."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__
+        if not self.announced and str(module).startswith("pyimpl."):
+            self.announced = True
+            logging.getLogger("pyimpl").warning(
+                "pyimpl compiles each method on its first use, which takes some seconds. "
+                "Later runs start at once."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 class _CalleeAwareCache(FunctionCache):
