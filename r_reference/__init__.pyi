@@ -13,8 +13,10 @@ from .results import Verdict as Verdict
 from .suites import Suite as Suite
 from .tables import Computed as Computed
 from .tables import Table as Table
+from .tables import TableBenchmark as TableBenchmark
 from .tables import TableRun as TableRun
 from .tables import Unavailable as Unavailable
+from .tables import Workload as Workload
 from .terms import r_names as r_names
 from .tolerances import Close as Close
 from .tolerances import Exact as Exact

@@ -108,7 +108,8 @@ class Benchmark:
 
     ``target`` is the wanted ratio of R's CPU time to the port's at the last size; the other
     sizes must reach ``DEFAULT_TARGET``. ``python`` and ``r`` replace the pair's sides where those
-    compute more than a user's call would. Where R would take too long, the size counts
+    compute more than a user's call would. ``prepare`` gives the port its inputs in another form,
+    such as a polars frame, and is not timed. Where R would take too long, the size counts
     replicates: R runs ``r_size`` of them, and its time is scaled. A peer takes the same inputs
     and returns some of the same outputs.
     """
@@ -122,6 +123,7 @@ class Benchmark:
     label: str = ""
     python: Callable[..., Values] | None = None
     r: RFunction | None = None
+    prepare: Callable[[Values], Values] = dict
     r_size: int | None = None
     peers: Mapping[str, Callable[..., Values] | RFunction] = field(default_factory=dict)
 

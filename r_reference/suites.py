@@ -24,6 +24,7 @@ class Suite:
     """``folder`` holds ``recordings/`` and, if any difference is known, ``ledger.toml``.
 
     ``datasets`` loads a ``Dataset`` by its name. ``translations`` serve ``rparity translate``.
+    ``first_use`` is a small analysis as Python code, whose start-up ``rparity bench`` times.
     """
 
     folder: Path
@@ -32,6 +33,7 @@ class Suite:
     tables: Sequence[Table] = ()
     translations: Sequence[Translation] = ()
     datasets: Callable[[str], Any] | None = None
+    first_use: str = ""
 
     def __post_init__(self) -> None:
         names = [item.name.casefold() for item in self.items]
@@ -85,15 +87,17 @@ class Suite:
 
 def select(
     suites: Sequence[Suite],
-    kind: type[Item],
+    kind: type[Item] | tuple[type[Item], ...],
     patterns: Sequence[str] = (),
     without: Sequence[str] = (),
 ) -> list[tuple[Suite, Item]]:
     """The pairs or tables that match. A pattern that selects nothing is an error."""
     found = [(suite, item) for suite in suites for item in suite.items if isinstance(item, kind)]
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    noun = " or ".join(each.__name__.lower() for each in kinds)
     for pattern in patterns:
         if not any(selects(pattern, item.name) for _, item in found):
-            raise UsageError(f"no {kind.__name__.lower()} matches {pattern!r}; see `rparity list`")
+            raise UsageError(f"no {noun} matches {pattern!r}; see `rparity list`")
     chosen: list[tuple[Suite, Item]] = [
         (suite, item)
         for suite, item in found
@@ -101,7 +105,7 @@ def select(
         and not any(selects(pattern, item.name) for pattern in without)
     ]
     if not chosen:
-        raise UsageError(f"no {kind.__name__.lower()} is selected")
+        raise UsageError(f"no {noun} is selected")
     return chosen
 
 

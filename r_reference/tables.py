@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
-from r_reference.pairs import check_name
+from r_reference.pairs import Benchmark, Values, check_name
 from r_reference.tolerances import Printed, Tolerance
 
 Place = tuple[str, str]
@@ -49,6 +49,28 @@ class TableRun:
 
 
 @dataclass(frozen=True)
+class Workload:
+    """A part of a table's work in R: a pair's call on ``inputs``, ``times`` over."""
+
+    pair: str
+    inputs: Values
+    times: float
+
+
+@dataclass(frozen=True)
+class TableBenchmark:
+    """How to time a simulated table: at each count of ``replicates``, beside ``in_r(count)``.
+
+    ``target`` is the wanted ratio of R's CPU time to the port's at the last count.
+    """
+
+    replicates: Sequence[int]
+    in_r: Callable[[int], Sequence[Workload]]
+    _: KW_ONLY
+    target: float = Benchmark.DEFAULT_TARGET
+
+
+@dataclass(frozen=True)
 class Table:
     """Published cells beside the function that recomputes them.
 
@@ -66,6 +88,7 @@ class Table:
     published: Path
     compute: Callable[[TableRun], Mapping[Place, Computed | Unavailable]]
     simulated: bool = False
+    benchmark: TableBenchmark | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)

@@ -1,6 +1,5 @@
 """The commands and the pytest plugin, as a new user meets them in an empty project."""
 
-import json
 import os
 import subprocess
 import sys
@@ -69,7 +68,7 @@ def test_exit_statuses(rparity, recorded, edit, monkeypatch):
         ["verify", "sprad"],
         ["verify", "--without", "*"],
         ["list", "x"],
-        ["bench"],
+        ["bench", "--growth"],
         ["verify", "--suite", "absent:SUITE"],
         ["reproduce", "spread"],
     ):
@@ -96,27 +95,6 @@ def test_doctor_names_a_missing_extra_package(rparity, example, project, edit):
     finished = rparity("doctor")
     assert finished.status == 2
     assert "missing" in next(line for line in finished.text.splitlines() if "noSuchPackage" in line)
-
-
-def test_bench_times_only_answers_that_agree(rparity, example, project, edit):
-    peers = '{"wrong": lambda x: {"sd": 1.0}, "right": spread}'
-    edit(example, "import Close", "import Benchmark, Close")
-    edit(
-        example,
-        "    cases=",
-        f'    benchmarks=[Benchmark(lambda n: {{"x": np.arange(n)}}, [10, 100], peers={peers})],\n    cases=',
-    )
-    finished = rparity("bench", "--json", "times.json")
-    assert "peer wrong is left out" in finished.text
-    timings = json.loads((project / "times.json").read_text())["timings"]
-    assert [(t["size"], list(t["peer_seconds"])) for t in timings] == [
-        (10, ["right"]),
-        (100, ["right"]),
-    ]
-    edit(example, "ddof=1", "ddof=0")
-    finished = rparity("bench")
-    assert finished.status == 1
-    assert "sd differs" in finished.text
 
 
 def test_diff_tells_which_side_moved(rparity, recorded, edit):

@@ -1,15 +1,16 @@
-"""The command that times pairs."""
+"""The command that times pairs, tables and the harness."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from r_reference.cli.common import JsonFile, Patterns, Suites, Without, chosen_pairs, with_progress
-from r_reference.errors import RError, UsageError, WorkerError
+from r_reference.cli.common import JsonFile, Patterns, Suites, Without, with_progress
+from r_reference.errors import UsageError
 
 commands = typer.Typer()
 _FORMAT = 1
@@ -24,44 +25,62 @@ def bench(
     size: Annotated[
         int | None, typer.Option(min=1, help="This size instead of the declared ones.")
     ] = None,
+    label: Annotated[
+        str, typer.Option(help="Only pairs' benchmarks whose label matches, such as 'wide*'.")
+    ] = "*",
+    growth: Annotated[
+        bool, typer.Option("--growth", help="Time the port alone, at ten times its large size.")
+    ] = False,
+    harness: Annotated[
+        bool,
+        typer.Option(
+            "--harness",
+            help="Time whole commands instead: start-up, verify, report and live calls; with "
+            "patterns, fuzz for a pair, and one worker against two for a table.",
+        ),
+    ] = False,
     patience: Annotated[
-        float, typer.Option(min=0, help="CPU seconds after which a side is not repeated.")
+        float, typer.Option(min=0, help="Seconds after which a side is not repeated.")
     ] = 20.0,
     without: Without = None,
     json_file: JsonFile = None,
     suites: Suites = None,
 ) -> None:
-    """Time the port beside R and its peers. Fails if answers differ, not if a target is missed."""
-    from r_reference.bench import Timing
-    from r_reference.bench import bench as time_one
-    from r_reference.bridge import shared_session
+    """Time pairs and tables beside R and peers. Fails if answers differ, not on a missed target."""
+    from r_reference.bench.jobs import Choice, growth_jobs, timing_jobs
+    from r_reference.bench.waits import wait_jobs
+    from r_reference.discovery import load_suites
     from r_reference.files import write_atomically
-    from r_reference.report.terminal import show_timings
+    from r_reference.pairs import Pair
+    from r_reference.report.timings import show_growth, show_timings, show_waits
     from r_reference.results import python_versions
-    from r_reference.sides import MissingPackageError
+    from r_reference.suites import select
+    from r_reference.tables import Table
 
-    jobs = [
-        (suite, pair, benchmark, each)
-        for suite, pair in chosen_pairs(suites, patterns, without)
-        for benchmark in pair.benchmarks
-        for each in ([size] if size else benchmark.sizes[: 1 if small else None])
-    ]
-    if not jobs:
-        raise UsageError("no selected pair has a benchmark")
-    timings = []
-    for suite, pair, benchmark, each in with_progress(jobs, [job[1].name for job in jobs]):
-        try:
-            timings.append(
-                time_one(suite, pair, benchmark, each, shared_session(), patience=patience)
-            )
-        except (MissingPackageError, RError, WorkerError) as error:
-            timings.append(Timing(pair.name, each, benchmark.target, problem=f"not run: {error}"))
-    show_timings(timings)
+    if harness and (growth or small or size or label != "*"):
+        raise UsageError("--harness takes none of --growth, --small, --size and --label")
+    loaded = load_suites(suites or ())
+    chosen = select(loaded, (Pair, Table), patterns or (), without or ())
+    choice = Choice(chosen, label, small, size, patience)
+    found: list[Any]
+    if harness:
+        items = [item for _, item in chosen] if patterns else []
+        key, found = "waits", _run(wait_jobs(loaded, items, suites or (), patience))
+        show_waits(found)
+    elif growth:
+        key, found = "growth", _run(growth_jobs(choice))
+        show_growth(found)
+    else:
+        key, found = "timings", _run(timing_jobs(choice))
+        show_timings(found)
     if json_file is not None:
-        document = {
-            "format": _FORMAT,
-            "versions": python_versions(),
-            "timings": [*map(asdict, timings)],
-        }
+        document = {"format": _FORMAT, "versions": python_versions(), key: [*map(asdict, found)]}
         write_atomically(json_file, json.dumps(document, indent=1) + "\n")
-    raise typer.Exit(int(any(timing.problem for timing in timings)))
+    raise typer.Exit(int(key == "timings" and any(timing.problem for timing in found)))
+
+
+def _run(jobs: Iterable[tuple[str, Callable[[], Any]]]) -> list[Any]:
+    listed = list(jobs)
+    if not listed:
+        raise UsageError("nothing that is selected has such a benchmark")
+    return [measure() for _, measure in with_progress(listed, [name for name, _ in listed])]

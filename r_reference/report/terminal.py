@@ -13,7 +13,6 @@ from rich.text import Text
 from r_reference.results import Check, Verdict, format_digits, format_number, tally
 
 if TYPE_CHECKING:
-    from r_reference.bench import Timing
     from r_reference.explain import Explanation
 
 _COLOURS = {
@@ -186,40 +185,3 @@ def show_explanation(name: str, explanation: Explanation) -> None:
         for varied, spread in gap.spread.items():
             out.print(f"  R against itself, over {varied}: largest change {spread:.2g}")
         out.print(f"  {gap.reading}")
-
-
-def show_timings(timings: Sequence[Timing]) -> None:
-    out = console()
-    headings = [
-        "benchmark",
-        ">size",
-        ">R s",
-        ">port s",
-        ">peak MB",
-        ">ratio",
-        ">target",
-        "fastest peer",
-        "met",
-    ]
-    out.print(grid(headings, map(_timing_row, timings)))
-    for timing in timings:
-        for line in filter(None, [timing.problem, *timing.notes]):
-            out.print(f"{timing.name} at {timing.size:,}: {line}")
-
-
-def _timing_row(timing: Timing) -> list[object]:
-    def shown(number: float | None, spec: str, unit: float = 1) -> str:
-        return "-" if number is None else format(number / unit, spec)
-
-    peer = timing.fastest_peer
-    return [
-        timing.name,
-        f"{timing.size:,}",
-        shown(timing.r_seconds, ".4g"),
-        shown(timing.python_seconds, ".4g"),
-        shown(timing.python_peak_bytes, ".1f", 1e6),
-        shown(timing.ratio, ".1f"),
-        f"{timing.target:g}",
-        f"{peer[1]:.1f}x {peer[0]}" if peer else "",
-        "yes" if timing.met else "no",
-    ]

@@ -9,6 +9,12 @@ from functools import cache
 from pyimpl import datasets
 from r_reference.suites import Suite
 
+_FIRST_USE = """
+import pyimpl as pi
+fit = pi.glm("low ~ smoke * lwt + factor(race)", pi.datasets.load("birthwt"), family="binomial")
+print(pi.margins(fit))
+"""
+
 
 @cache
 def _collect() -> Suite:
@@ -22,6 +28,7 @@ def _collect() -> Suite:
         tables=[table for module in modules for table in getattr(module, "TABLES", ())],
         translations=[each for module in modules for each in getattr(module, "TRANSLATIONS", ())],
         datasets=datasets.load,
+        first_use=_FIRST_USE,
     )
 
 

@@ -1,0 +1,1 @@
+"""Timing of pairs, tables and whole commands, for ``rparity bench``."""
