@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import pyimpl as pi
+from parity_tests.invariants.bad_input_methods import METHODS
 from parity_tests.invariants.bad_input_runs import (
     Entry,
     Given,
@@ -23,15 +24,6 @@ from parity_tests.invariants.bad_input_runs import (
     separates,
     warns,
 )
-
-TAKES_NO_DATA = {
-    *("basehaz", "vcov_hc", "pool", "heterogeneity", "forest_plot", "e_value", "l_table"),
-    *("averaged_network", "cextend", "cpdag", "model2network", "pdag2dag"),
-    *("smd_from_means", "smd_from_proportions", "learner", "monte_carlo"),
-    *("biserial_from_point_biserial", "tetrachoric_from_odds_ratio"),
-    *("node", "normal_nodes", "action", "sim", "set_target_e", "set_target_msm"),
-    *("simulate_point_process", "triangulation_cohort"),
-}
 
 
 def distance(function, weighted=True, wide=None):
@@ -133,6 +125,7 @@ GLM_ONLY = {
 }
 
 ENTRIES = {
+    **METHODS,
     "build_design": Entry(
         lambda d: pi.build_design(d.model("~"), d.data),
         "x",

@@ -77,6 +77,7 @@ def estimated(result):
 class Entry:
     """``named`` columns are looked up in a frame, ``framed`` ones are all of one, and ``series``
     are passed apart. ``right`` replaces the usual check of a result, by fault or "fault in column".
+    With ``beside_a_fit``, a series must line up with the rows of an earlier result.
     """
 
     call: Callable
@@ -86,6 +87,7 @@ class Entry:
     numbers: Callable = estimated
     right: Mapping[str, Callable] = field(default_factory=dict)
     table: Callable = patients
+    beside_a_fit: bool = False
 
 
 @dataclass
