@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from pyimpl.design import checks
+from pyimpl.design import checks, tables
 from pyimpl.errors import ArgumentError
 
 Floats = NDArray[np.float64]
@@ -22,6 +22,13 @@ Scale = Literal["identity", "log"]
 def frozen(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
     """A read-only copy, for the fields of a result."""
     array = np.array(values, dtype=dtype)
+    array.flags.writeable = False
+    return array
+
+
+def _filled(shape: int | tuple[int, int], values: ArrayLike) -> Floats:
+    array = np.empty(shape)
+    array[:] = values
     array.flags.writeable = False
     return array
 
@@ -84,9 +91,9 @@ class Estimates:
             names=tuple(names),
             estimate=frozen(estimate),
             covariance=frozen(covariance),
-            df=frozen(np.broadcast_to(df, size)),
+            df=_filled(size, df),
             scale=scales,
-            bounds=frozen(np.broadcast_to(bounds, (size, 2))),
+            bounds=_filled((size, 2), bounds),
         )
 
     @property
@@ -110,36 +117,41 @@ class Estimates:
 
     def reported(self, values: Floats) -> Floats:
         """One value per term, taken from the working scale to the reported one."""
+        if "log" not in self.scale:
+            return np.array(values)
         is_ratio = np.array([scale == "log" for scale in self.scale], dtype=bool)
         with np.errstate(over="ignore"):
             return np.exp(values, out=np.array(values), where=is_ratio)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """Lower and upper Wald limits, on the reported scale."""
-        half_width = critical_value(level, self.df) * self.std_error
-        low, high = self.bounds.T
-        return (
-            np.clip(self.reported(self.estimate - half_width), low, high),
-            np.clip(self.reported(self.estimate + half_width), low, high),
-        )
+        low, high = self._limits(level, self.std_error)
+        return low, high
 
     def tidy(self, level: float = 0.95, *, limits: tuple[Any, Any] | None = None) -> pd.DataFrame:
         """One row per term. A ratio's ``std_error`` is its log's. ``limits`` replace Wald's."""
-        std_error = self.std_error
         with np.errstate(divide="ignore", invalid="ignore"):
+            std_error = np.sqrt(self.covariance.diagonal())
             statistic = self.estimate / std_error
-        low, high = limits or self.interval(level)
-        return pd.DataFrame(
+        ends = np.empty((2, len(statistic)))
+        ends[0], ends[1] = limits or self._limits(level, std_error)
+        return tables.table(
             {
-                "term": list(self.names),
+                "term": self.names,
                 "estimate": self.reported(self.estimate),
                 "std_error": std_error,
                 "statistic": statistic,
                 "p_value": two_sided_p(statistic, self.df),
-                "conf_low": low,
-                "conf_high": high,
+                "conf_low": ends[0],
+                "conf_high": ends[1],
             }
         )
+
+    def _limits(self, level: float, std_error: Floats) -> Floats:
+        shares_df = len(set(self.df.tolist())) == 1
+        half_width = critical_value(level, self.df[0] if shares_df else self.df) * std_error
+        ends = self.reported(np.array([self.estimate - half_width, self.estimate + half_width]))
+        return np.minimum(np.maximum(ends, self.bounds[:, 0]), self.bounds[:, 1])
 
     def __repr__(self) -> str:
         return _as_text(self.tidy())

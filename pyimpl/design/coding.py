@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +19,7 @@ Coding = Literal["numbers", "treatment", "polynomial", "indicators"]
 INTERCEPT = "(Intercept)"
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A main effect or interaction: its variables' labels, how each is coded, and its columns."""
 
     label: str
@@ -91,8 +89,8 @@ def lay_out(
 
 def fill(out: Floats, term: Term, variables: Mapping[str, Value]) -> None:
     """Write a term's columns into ``out``."""
-    if term.codings == ("numbers",) and isinstance(variables[term.label], np.ndarray):
-        out[:, 0] = variables[term.label]
+    if len(term.variables) == 1:
+        _fill_main_effect(out, variables[term.label], term.codings[0])
         return
     parts = [_columns(variables[a], b) for a, b in zip(term.variables, term.codings, strict=True)]
     for at, cell in enumerate(product(*reversed(parts))):
@@ -100,6 +98,23 @@ def fill(out: Floats, term: Term, variables: Mapping[str, Value]) -> None:
         target[:] = cell[-1]
         for factor in cell[-2::-1]:
             target *= factor
+
+
+def _fill_main_effect(out: Floats, value: Value, coding: Coding) -> None:
+    if coding == "numbers":
+        out[:] = value.values if isinstance(value, Matrix) else value[:, None]
+        return
+    factor = factor_of(value)
+    if coding == "polynomial":
+        for column, scores in zip(
+            out.T, polynomial_contrasts(len(factor.levels))[0].T, strict=True
+        ):
+            column[:] = scores.take(factor.codes)
+    else:
+        levels = np.arange(coding == "treatment", len(factor.levels), dtype=np.int16)
+        np.equal(levels[:, None], factor.codes, out=out.T)
+    if factor.codes.min(initial=0) < 0:
+        out[factor.codes < 0] = np.nan
 
 
 def _names(label: str, value: Value, coding: Coding) -> list[str]:
@@ -114,12 +129,6 @@ def _names(label: str, value: Value, coding: Coding) -> list[str]:
 def _columns(value: Value, coding: Coding) -> list[NDArray[Any]]:
     if coding == "numbers":
         return list(value.values.T) if isinstance(value, Matrix) else [value]
-    factor = factor_of(value)
-    if coding == "polynomial":
-        return [
-            factor.lookup(each, np.nan) for each in polynomial_contrasts(len(factor.levels))[0].T
-        ]
-    indicators = [factor.codes == at for at in range(coding == "treatment", len(factor.levels))]
-    if factor.codes.min(initial=0) < 0:
-        return [np.where(factor.codes < 0, np.nan, each) for each in indicators]
-    return indicators
+    columns = np.empty((len(_names("", factor_of(value), coding)), len(value)))
+    _fill_main_effect(columns.T, value, coding)
+    return list(columns)

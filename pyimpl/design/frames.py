@@ -6,7 +6,8 @@ The arrays returned may be views of the caller's data: never write to them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ Integers = NDArray[np.int64]
 # Sums of squares of numbers between this and its inverse neither overflow nor vanish.
 SQUARABLE = 1e140
 
+# pandas takes as long to hand over one column as to copy this many numbers.
+_CELLS_PER_CALL = 5000
+_DOUBLE = np.dtype(np.float64)
 _NUMBERS_IN_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
@@ -36,7 +40,9 @@ def as_frame(data: Any, name: str = "data") -> pd.DataFrame:
         indexes = (value.index for value in data.values() if isinstance(value, pd.Series))
         frame.index = next(indexes, frame.index)
     else:
-        frame = _foreign_frame(data, name)
+        from pyimpl.design.foreign import foreign_frame
+
+        frame = foreign_frame(data, name)
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"{name} has more than one column named {repeated!r}")
@@ -52,6 +58,22 @@ def column(data: pd.DataFrame, name: str) -> pd.Series:
     except KeyError:
         hint = suggestion(name, data.columns)
         raise DataError(f"the data have no column {name!r}{hint}") from None
+
+
+def double_columns(data: pd.DataFrame, names: Collection[str]) -> dict[str, Floats]:
+    """Those of the named columns that are doubles, if it is quicker to read them all at once."""
+    if len(names) < 5 or len(data) > _CELLS_PER_CALL:
+        return {}
+    labels, is_double = data.columns, [each is _DOUBLE for each in data.dtypes.values.tolist()]
+    places = {name: labels.get_loc(name) for name in names if name in labels}
+    places = {name: place for name, place in places.items() if is_double[place]}
+    if all(is_double) and len(data) * len(labels) <= _CELLS_PER_CALL * len(places):
+        block = np.ascontiguousarray(data.values.T)
+        return {name: block[place] for name, place in places.items()}
+    if len(places) < 5:
+        return {}
+    block = np.ascontiguousarray(data.take(list(places.values()), axis=1).values.T)
+    return dict(zip(places, block, strict=True))
 
 
 def aligned(**values: Any) -> None:
@@ -81,6 +103,8 @@ def vector(value: Any, name: str, data: pd.DataFrame | None = None) -> Any:
         if data is None:
             raise ArgumentError(f"{name} is the name {value!r}, but there are no data to look in")
         return unwrapped(column(data, value))
+    if type(value) is np.ndarray and value.ndim == 1 and (data is None or len(value) == len(data)):
+        return value
     if data is not None:
         aligned(**{"the data": data, name: value})
     if isinstance(value, pd.Series | pd.Index):
@@ -88,7 +112,9 @@ def vector(value: Any, name: str, data: pd.DataFrame | None = None) -> Any:
     if isinstance(value, pd.api.extensions.ExtensionArray):
         return value
     if type(value).__module__.partition(".")[0] in ("polars", "pyarrow"):
-        return _foreign_vector(value)
+        from pyimpl.design.foreign import foreign_vector
+
+        return foreign_vector(value)
     if isinstance(value, np.ma.MaskedArray) and value.ndim == 1:
         return unwrapped(pd.Series(value))
     # pandas infers a list's type without turning numbers and NaN into text.
@@ -122,6 +148,12 @@ def as_floats(values: Any) -> Floats:
     return np.asarray(values, dtype=np.float64)
 
 
+def is_moderate(values: NDArray[np.floating]) -> bool:
+    """A quick check that nothing is missing, infinite or near ``SQUARABLE``."""
+    flat = values.ravel("K")
+    return math.sqrt(np.vdot(flat, flat)) < SQUARABLE
+
+
 def numeric(
     value: Any, name: str, data: pd.DataFrame | None = None, *, missing: bool = False
 ) -> Floats:
@@ -133,7 +165,7 @@ def numeric(
         example = next(iter(values[~pd.isna(values)][:1].tolist()), None)
         raise DataError(f"{name} must be numeric; it has type {values.dtype}, such as {example!r}")
     floats = as_floats(values)
-    if not np.isfinite(floats).all():
+    if not is_moderate(floats) and not np.isfinite(floats).all():
         if np.isinf(floats).any():
             raise DataError(f"{name} has {np.isinf(floats).sum()} infinite values")
         if not missing:
@@ -184,11 +216,10 @@ def weights(
 
 def refuse_huge(columns: Floats, names: Sequence[str]) -> None:
     """Refuse a vector, or a matrix's column, whose sums of squares could overflow."""
-    if (
-        max(np.fmax.reduce(columns, None, initial=0), -np.fmin.reduce(columns, None, initial=0))
-        > SQUARABLE
-    ):
-        sizes = np.fmax.reduce(np.abs(columns).reshape(len(columns), -1), initial=0)
+    if is_moderate(columns):
+        return
+    sizes = np.fmax.reduce(np.abs(columns).reshape(len(columns), -1), initial=0)
+    if sizes.max() > SQUARABLE:
         raise DataError(f"{names[sizes.argmax()]} has values of size {sizes.max():.0e}; rescale it")
 
 
@@ -225,40 +256,3 @@ def _length(value: Any, name: str) -> int:
         return len(value)
     except TypeError:
         raise ArgumentError(f"{name} must have one value per row; got {value!r}") from None
-
-
-def _foreign_frame(data: Any, name: str) -> pd.DataFrame:
-    import narwhals as nw
-
-    try:
-        frame = nw.from_native(data, pass_through=True)
-    except nw.exceptions.DuplicateError as error:
-        raise DataError(f"{name} has more than one column of the same name: {error}") from None
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
-        raise ArgumentError(
-            f"{name} must be a pandas, polars or Arrow frame, or a dict of columns; "
-            f"got {type(data).__name__}"
-        )
-    return pd.DataFrame({key: _foreign_vector(frame[key]) for key in frame.columns}, copy=False)
-
-
-def _foreign_vector(value: Any) -> Any:
-    """Goes through numpy, because polars needs pyarrow to reach pandas directly."""
-    import narwhals as nw
-
-    series = nw.from_native(value, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        return np.asarray(value)
-    if series.dtype == nw.Boolean and series.null_count():
-        return pd.array(series.to_list(), dtype="boolean")
-    if series.dtype not in (nw.Enum, nw.Categorical):
-        return series.to_numpy()
-    if series.implementation.is_pyarrow():
-        return series.to_native().to_pandas().array
-    values = np.array(series.to_list(), dtype=object)
-    if isinstance(series.dtype, nw.Enum):
-        return pd.Categorical(values, categories=series.dtype.categories)
-    # A polars Categorical has no order of its own, so it is collated like text.
-    return as_factor(values)

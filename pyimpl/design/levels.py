@@ -58,6 +58,8 @@ def number_label(value: float, digits: int = 15) -> str:
 
 def label(value: object) -> str:
     """The text that R shows for a level."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):
@@ -85,7 +87,8 @@ def coded(values: Any) -> tuple[NDArray[np.intp], list[Any]]:
     """Each element's position among the distinct values in R's order (-1 if missing), and those."""
     try:
         codes, distinct = pd.factorize(values)
-        found = np.asarray(distinct, dtype=object).tolist()
+        is_text = isinstance(distinct.dtype, pd.StringDtype)
+        found = (distinct if is_text else np.asarray(distinct, dtype=object)).tolist()
         keys = [collation_key(value) if isinstance(value, str) else value for value in found]
         order = sorted(range(len(found)), key=keys.__getitem__)
     except TypeError:
@@ -93,4 +96,4 @@ def coded(values: Any) -> tuple[NDArray[np.intp], list[Any]]:
         raise DataError(f"a column of {kinds} cannot be sorted into levels") from None
     ranks = np.full(len(found) + 1, -1)
     ranks[order] = np.arange(len(found))
-    return ranks[codes], [found[at] for at in order]
+    return ranks.take(codes), [found[at] for at in order]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -300,7 +301,7 @@ def build_design(
         if value is not None
     }
 
-    columns = modelframe.Columns(frame)
+    columns = modelframe.Columns(frame, model.symbols)
     learned: dict[str, dict[str, Any]] = {}
     values, rows = _evaluated(model, [*nodes, *set_aside], given, columns, learned, na_action)
     read = {name: columns[name] for node in nodes.values() for name in node.symbols}
@@ -308,9 +309,10 @@ def build_design(
         rows = np.arange(len(frame))
     else:
         given = {name: value[rows] for name, value in given.items()}
-        read = {
-            name: value[rows] if columns.is_data(name) else value for name, value in read.items()
-        }
+        bare = {node.head: values[label] for label, node in nodes.items() if node.kind == "name"}
+        for name, value in read.items():
+            if columns.is_data(name):
+                read[name] = bare[name] if name in bare else value[rows]
 
     variables = {label: values[label] for label in nodes}
     for label in nodes:
@@ -352,7 +354,7 @@ def build_design(
 
 
 def _usable_terms(model: Formula, set_aside: list[str]) -> list[tuple[str, ...]]:
-    terms = [term for term in model.terms if not set(term).issubset(set_aside)]
+    terms = list(filterfalse(set(set_aside).issuperset, model.terms))
     if model.response and (model.response.text,) in terms:
         message = (
             f"the response {model.response.text} is on the right-hand side too, and was dropped"
@@ -360,9 +362,11 @@ def _usable_terms(model: Formula, set_aside: list[str]) -> list[tuple[str, ...]]
         warnings.warn(message, DataWarning, stacklevel=3)
         terms.remove((model.response.text,))
     for label, node in model.variables.items():
-        if node.calls("Surv") or (node.calls("cluster") and label not in set_aside):
+        if not node.calls("Surv", "cluster"):
+            continue
+        if node.calls("Surv") or label not in set_aside:
             raise FormulaError(f"{label} cannot be a predictor in this model")
-        if node.calls("cluster") and any(label in term and len(term) > 1 for term in model.terms):
+        if any(label in term and len(term) > 1 for term in model.terms):
             raise FormulaError(f"{label} cannot be part of an interaction")
     return terms
 
@@ -379,13 +383,13 @@ def _evaluated(
     nodes = ({model.response.text: model.response} if model.response else {}) | model.variables
     needed = {*wanted, model.response.text} if model.response else set(wanted)
     values, gaps = {}, {name: np.asarray(pd.isna(value)) for name, value in extras.items()}
-    doubtful = []
+    doubtful, length = [], len(columns.frame)
     for label, node in nodes.items():
         if label not in needed and node.kind == "name":
             gaps[label] = frames.column(columns.frame, node.head).isna().to_numpy()
             continue
         value = Scope(columns.__getitem__, learned.setdefault(label, {})).evaluate(node)
-        if value is None or len(value) != len(columns.frame) or not node.symbols:
+        if value is None or len(value) != length or not node.symbols:
             raise FormulaError(f"{label} must give one value for each row of the data")
         if not modelframe.is_clean(value):
             gaps[label] = is_missing(value)

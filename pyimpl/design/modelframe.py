@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from pyimpl.design import checks, frames
 from pyimpl.design.elementwise import parsed_number
 from pyimpl.design.evaluate import PREDEFINED, read_column
 from pyimpl.design.syntax import Node
+from pyimpl.design.tables import PANDAS_3
 from pyimpl.design.values import (
     Factor,
     Matrix,
@@ -31,14 +32,12 @@ from pyimpl.errors import DataError, DataWarning
 
 Mask = NDArray[np.bool_]
 
-# From pandas 3 on, a shallow copy is safe from later edits of the original.
-_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-
 
 class Columns(dict[str, Value]):
     """The data's columns as R vectors, each converted when first read."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, expected: Collection[str]) -> None:
+        super().__init__(frames.double_columns(frame, expected))
         self.frame = frame
 
     def __missing__(self, name: str) -> Value:
@@ -54,15 +53,16 @@ def snapshot(data: Any, name: str = "data") -> pd.DataFrame:
     frame = frames.as_frame(data, name)
     if frame.columns.inferred_type != "string":
         frame = frames.as_frame(frame.set_axis([str(each) for each in frame.columns], axis=1), name)
-    return frame.copy(deep=not _COPY_ON_WRITE)
+    # From pandas 3 on, a shallow copy is safe from later edits of the original.
+    return frame.copy(deep=not PANDAS_3)
 
 
 def is_clean(value: Value) -> bool:
-    """Whether nothing is missing or infinite."""
+    """A quick check that nothing is missing or infinite, which huge numbers also fail."""
     if isinstance(value, Factor):
         return bool(value.codes.min(initial=0) >= 0)
     array = value.values if isinstance(value, Matrix) else value
-    return bool(np.isfinite(array).all())
+    return array.dtype.kind == "b" or frames.is_moderate(array)
 
 
 def complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64] | None:
@@ -95,10 +95,8 @@ def refuse_infinite(label: str, value: Value) -> None:
 
 def as_predictor(label: str, value: Value, *, contrasts: bool) -> Value:
     """Logicals and text become factors, and levels without rows go."""
-    if is_logical(value):
-        return factor_of(value)
     if not isinstance(value, Factor):
-        return value
+        return factor_of(value) if is_logical(value) else value
     factor = value.compact()
     if contrasts and len(factor.levels) < 2:
         raise DataError(f"{label} needs at least two levels; the rows used have {factor.levels}")

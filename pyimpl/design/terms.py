@@ -22,6 +22,7 @@ class Formula:
 
     ``variables`` are the expressions on the right, by label, in order of appearance. As in R they
     include offsets and those that ``-`` removed. A term lists its variables' labels in that order.
+    ``symbols`` are the names that either side reads.
     """
 
     text: str
@@ -30,6 +31,7 @@ class Formula:
     terms: tuple[tuple[str, ...], ...]
     intercept: bool
     offsets: tuple[str, ...]
+    symbols: tuple[str, ...]
 
 
 def expand(formula: str, columns: Iterable[str] = ()) -> Formula:
@@ -61,7 +63,10 @@ def _expanded(tree: Node, columns: tuple[str, ...]) -> Formula:
     variables = dict(algebra.nodes)
     if response and not any(response.text in term for term in terms):
         del variables[response.text]
-    return Formula(tree.text, response, variables, tuple(terms), algebra.intercept, offsets)
+    symbols = tuple({name: None for node in algebra.nodes.values() for name in node.symbols})
+    return Formula(
+        tree.text, response, variables, tuple(terms), algebra.intercept, offsets, symbols
+    )
 
 
 def _members(mask: int, labels: list[str]) -> tuple[str, ...]:

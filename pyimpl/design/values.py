@@ -17,11 +17,14 @@ from numpy.typing import NDArray
 from pyimpl.design import frames
 from pyimpl.design.frames import Floats
 from pyimpl.design.levels import coded, collation_key, label
+from pyimpl.design.tables import categorical
 from pyimpl.errors import DataError, FormulaError, LimitError
 
 TRISTATE = np.float32
 MAX_COLUMNS = 10_000
 MAX_CELLS = 1_000_000_000
+# The first rows usually show every level.
+_GLANCE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +57,16 @@ class Factor:
     def renamed(self, labels: Sequence[str]) -> Factor:
         """New labels for the levels; levels that get the same label merge."""
         named = Factor(self.codes, tuple(labels), self.ordered, self.is_text)
-        return named.with_levels(list(dict.fromkeys(labels)))
+        return named.with_levels(tuple(dict.fromkeys(labels)))
 
     def used_levels(self) -> list[str]:
         used = np.zeros(len(self.levels) + 1, dtype=bool)
-        used[self.codes] = True
-        return [level for level, is_used in zip(self.levels, used, strict=False) if is_used]
+        used[self.codes[:_GLANCE]] = True
+        if len(self) > _GLANCE and not used[:-1].all():
+            used[self.codes] = True
+        return [
+            level for level, is_used in zip(self.levels, used.tolist(), strict=False) if is_used
+        ]
 
     def compact(self) -> Factor:
         return self.with_levels(self.used_levels())
@@ -89,25 +96,29 @@ Value: TypeAlias = Any
 
 def from_column(values: Any, name: str) -> Value:
     """An array from ``frames.vector`` as the R vector that it stands for."""
-    if isinstance(values, np.ndarray) and values.dtype in (np.float64, np.bool_):
-        return values
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return values if values.dtype.kind == "b" else values.astype(np.float64, copy=False)
     if isinstance(values, pd.Categorical):
         return labelled(values)
     if frames.holds_numbers(values):
         floats = frames.as_floats(values)
         is_boolean = values.dtype.kind in "bO" and pd.api.types.infer_dtype(values) == "boolean"
         return logical(floats != 0, np.isnan(floats)) if is_boolean else floats
-    if pd.api.types.infer_dtype(values) != "string":
+    if (
+        not isinstance(values.dtype, pd.StringDtype)
+        and pd.api.types.infer_dtype(values) != "string"
+    ):
         kinds = " and ".join(sorted({type(each).__name__ for each in values[~pd.isna(values)]}))
         raise DataError(f"column {name!r} holds {kinds}; convert it to numbers, text or categories")
-    return replace(labelled(values), is_text=True)
+    factor = labelled(values)
+    return Factor(factor.codes, factor.levels, is_text=True)
 
 
 def labelled(values: Any) -> Factor:
     """Any numpy or pandas array as a factor with R's labels."""
     if isinstance(values, pd.Categorical):
         codes, ordered = values.codes, values.ordered
-        categories = np.asarray(values.categories, dtype=object).tolist()
+        categories = values.categories.tolist()
     else:
         (codes, categories), ordered = coded(values), False
     return Factor(codes, (), bool(ordered)).renamed([label(each) for each in categories])
@@ -116,7 +127,7 @@ def labelled(values: Any) -> Factor:
 def exported(value: Value) -> Any:
     """A value as numpy or pandas holds it."""
     if isinstance(value, Factor):
-        return pd.Categorical.from_codes(value.codes, value.levels, value.ordered, validate=False)
+        return categorical(value.codes, value.levels, value.ordered)
     if isinstance(value, Matrix):
         return value.values
     if is_logical(value) and value.dtype == TRISTATE:
@@ -162,7 +173,9 @@ def factor_of(value: Value) -> Factor:
     if isinstance(value, Factor):
         return value
     if is_logical(value):
-        return Factor(np.where(np.isnan(value), -1, value == 1), ("FALSE", "TRUE"))
+        is_known = value.dtype.kind == "b"
+        codes = value.astype(np.int8) if is_known else np.where(np.isnan(value), -1, value == 1)
+        return Factor(codes, ("FALSE", "TRUE"))
     return labelled(numbers(identifiers(value)))
 
 
