@@ -7,17 +7,18 @@ words as it needs, keeps the low ceil(log2 n) bits, and tries again unless they 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
-from pyimpl.rng.twister import ROUNDING, Words, next_word, next_words, uniform
+from pyimpl.rng.twister import BLOCK, POSITION, ROUNDING, Words, next_word, next_words, uniform
 
 Positions = NDArray[np.int64]
 
-# Up to here each try costs exactly one word, so whole blocks can be handled at once.
+# Up to here each try costs exactly one word.
 _ONE_WORD = 2**15
 
 
@@ -61,19 +62,31 @@ def _fill_below(state: Words, n: int, shrinks: np.bool_, out: Positions) -> None
     if state[ROUNDING]:
         for i in range(len(out)):
             out[i] = index(state, n - i if shrinks else n)
-    elif n > _ONE_WORD:
-        while done < len(out):
-            value = _random_bits(state, bits)
-            out[np.uint64(done)] = value
-            done += value < n - done * shrinks  # type: ignore[assignment]
-    else:
-        mask = (1 << bits) - 1
-        while done < len(out):
-            words = next_words(state, len(out) - done)
-            for i in range(len(words)):
-                value = (np.int64(words[i]) >> 16) & mask  # type: ignore[assignment]
-                out[np.uint64(done)] = value
-                done += value < (n - done if shrinks else n)
+        return
+    tries = np.empty(min(len(out), BLOCK), np.int64)
+    while done < len(out):
+        count = _fill_tries(state, bits, tries[: len(out) - done])
+        for i in range(count):
+            out[np.uint64(done)] = tries[i]
+            done += tries[i] < (n - done if shrinks else n)
+
+
+@kernel
+def _fill_tries(state: Words, bits: int, tries: Positions) -> int:
+    """``_random_bits`` at least once, and as often as fits the block of words; return how often."""
+    mask, pairs = (1 << bits) - 1, min(len(tries), (BLOCK - np.int64(state[POSITION])) // 2)
+    if bits < 16:
+        words = next_words(state, len(tries))
+        for i in range(len(words)):
+            tries[i] = (words[i] >> 16) & mask
+        return len(words)
+    if bits < 32 and pairs > 0:
+        words = next_words(state, 2 * pairs)
+        for i in range(pairs):
+            tries[i] = ((words[2 * i] & 0xFFFF0000) | (words[2 * i + 1] >> 16)) & mask
+        return int(pairs)
+    tries[0] = _random_bits(state, bits)
+    return 1
 
 
 @kernel
@@ -104,19 +117,21 @@ def fill_counts(state: Words, size: int, counts: NDArray[np.float64]) -> None:
 
 
 @kernel
-def fill_distinct(state: Words, n: int, out: Positions) -> None:
-    """``sample.int(n, len(out)) - 1``: the last item left takes the place of each one drawn."""
+def fill_places(state: Words, n: int, out: Positions) -> None:
+    """For each draw without replacement from n items, its place among those left."""
     done = 0
     while done < len(out):
-        # The places are drawn first, in runs that need the same number of bits.
+        # A run needs the same number of bits throughout.
         left = n - done
         run = left - (1 << _bits(left)) // 2
         _fill_below(state, left, np.bool_(True), out[done : done + run])
         done += run
-    remaining = np.empty(n, np.int64)
-    for i in range(n):
-        remaining[i] = i
-    for i in range(len(out)):
-        place = np.uint64(out[i])
-        out[i] = remaining[place]
-        remaining[place] = remaining[np.uint64(n - 1 - i)]
+
+
+@kernel(allocates=False)
+def take_places(remaining: NDArray[Any], places: Positions) -> None:
+    """Replace each place by the item there. The last item left then fills the gap."""
+    for i in range(len(places)):
+        place = np.uint64(places[i])
+        places[i] = remaining[place]
+        remaining[place] = remaining[np.uint64(len(remaining) - 1 - i)]

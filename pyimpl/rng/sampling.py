@@ -19,7 +19,12 @@ def draw_equally(state: Words, n: int, size: int, replace: bool) -> Positions:
     if not replace and n > _HASHED_ABOVE and size <= n / 2:
         return _redraw_repeats(state, n, size)
     out = np.empty(size, np.int64)
-    (indices.fill_indices if replace or size < 2 else indices.fill_distinct)(state, n, out)
+    if replace or size < 2:
+        indices.fill_indices(state, n, out)
+    else:
+        indices.fill_places(state, n, out)
+        # Half the bytes are half the cache misses.
+        indices.take_places(np.arange(n, dtype=np.uint32 if n < 2**32 else np.int64), out)
     return out
 
 

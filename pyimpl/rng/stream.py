@@ -142,7 +142,7 @@ class RStream:
             raise ArgumentError("give rate or scale, not both")
         out = np.empty(_whole("n", n))
         shapes, scales = _parameter("shape", shape, n), _parameter("scale", scale, n)
-        gamma.fill_gamma(self.state, _each(shapes, out), _each(scales, out), out)
+        gamma.fill_gamma(self.state, _plain(shapes), _plain(scales), out)
         return out
 
     def rchisq(self, n: int, df: ArrayLike, ncp: ArrayLike | None = None) -> Floats:
@@ -315,7 +315,10 @@ def _reciprocal(name: str, value: ArrayLike, n: int) -> Floats:
 
 
 def _each(values: Floats, out: NDArray[Any]) -> Floats:
-    """One value for each draw, in the one layout that the kernels are compiled for."""
-    if len(values) == len(out):
-        return np.require(values, requirements=["C", "W"])
-    return np.full(len(out), values[0])
+    """One value for each draw."""
+    return _plain(values) if len(values) == len(out) else np.full(len(out), values[0])
+
+
+def _plain(values: Floats) -> Floats:
+    """The one layout that the kernels are compiled for."""
+    return values if values.flags.carray else values.copy()
