@@ -26,6 +26,13 @@ def frozen(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
     return array
 
 
+def read_only(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
+    """A contiguous read-only view, so that a kernel compiles for one type of array."""
+    view = np.ascontiguousarray(values, dtype=dtype).view()
+    view.setflags(write=False)
+    return view
+
+
 def _filled(shape: int | tuple[int, int], values: ArrayLike) -> Floats:
     array = np.empty(shape)
     array[:] = values

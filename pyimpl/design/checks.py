@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 def choice(value: T, name: str, allowed: Collection[T], *, r_only: Collection[T] = ()) -> T:
     """One of ``allowed``. ``r_only`` lists what R accepts and the port does not."""
-    if shape(value, name) == ():
+    if isinstance(value, str) or shape(value, name) == ():
         if value in list(allowed):
             return value
         if value in list(r_only):
@@ -98,7 +98,7 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 
 
 def _real(value: object) -> float:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
     return float(value) if is_number else math.nan  # type: ignore[arg-type]
 
 

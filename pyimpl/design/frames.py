@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyimpl.design.checks import suggestion
+from pyimpl.design.checks import shape, suggestion
 from pyimpl.design.levels import as_factor
 from pyimpl.errors import ArgumentError, DataError
 
@@ -125,6 +125,15 @@ def vector(value: Any, name: str, data: pd.DataFrame | None = None) -> Any:
     elif array.ndim != 1:
         raise ArgumentError(f"{name} must have one value per row; got shape {array.shape}")
     return array
+
+
+def on_rows(value: Any, name: str, data: pd.DataFrame, rows: Integers) -> Any:
+    """A ``vector`` for some ``rows`` of the data, given for just those or for all."""
+    if len(rows) == len(data):
+        return vector(value, name, data)
+    if not isinstance(value, str) and shape(value, name) == rows.shape:
+        return vector(value, name, data.iloc[rows, :0])
+    return vector(value, name, data)[rows]
 
 
 def unwrapped(series: pd.Series | pd.Index) -> Any:

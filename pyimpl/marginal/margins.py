@@ -283,12 +283,7 @@ def _grid(
 def _averaging_weights(design: Any, frame: pd.DataFrame | None, weights: Any) -> Floats:
     if frame is not None:
         return frames.weights(weights, "weights", frame)
-    data, rows = design.data, design.rows
-    if not isinstance(weights, str) and checks.shape(weights, "weights") == rows.shape != (
-        len(data),
-    ):
-        return frames.weights(weights, "weights", data.iloc[rows])
-    return frames.weights(frames.vector(weights, "weights", data)[rows])
+    return frames.weights(frames.on_rows(weights, "weights", design.data, design.rows))
 
 
 def _labelled(term: str, setting: Mapping[str, Any]) -> str:

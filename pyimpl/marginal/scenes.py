@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyimpl.errors import DataError, UnsupportedError
-from pyimpl.estimates import Estimates, Floats
+from pyimpl.estimates import Estimates, Floats, read_only
 from pyimpl.marginal.averages import average_prediction, average_slope
 from pyimpl.models.fits import GlmFit, without_aliased
 from pyimpl.models.irls import NONE
@@ -172,14 +172,7 @@ class Scene:
         self, kernel: Callable[..., Effect], positions: Any, values: Floats, shift: Floats | None
     ) -> Effect:
         return kernel(
-            _uniform(self.design.x.T), self._columns, self.beta, self.eta, self.weights, self.link,
-            np.array(positions, dtype=np.int64), _uniform(values.T),
-            _uniform(NONE if shift is None else shift),
+            read_only(self.design.x.T), self._columns, self.beta, self.eta, self.weights, self.link,
+            np.array(positions, dtype=np.int64), read_only(values.T),
+            read_only(NONE if shift is None else shift),
         )  # fmt: skip
-
-
-def _uniform(array: Floats) -> Floats:
-    """A contiguous read-only view, so that a kernel compiles for one type of array."""
-    view = np.ascontiguousarray(array, dtype=np.float64).view()
-    view.flags.writeable = False
-    return view

@@ -118,6 +118,7 @@ def prepare_response(
     response, name, trials = design.response, design.response_name, None
     if response is None:
         raise ArgumentError(f"the formula {design.formula!r} needs a response to the left of ~")
+    is_weighted = weights is not None
     weights = np.ones(len(response)) if weights is None else np.ascontiguousarray(weights)
     binomial = family.code == links.BINOMIAL
     if isinstance(response, pd.Categorical):
@@ -144,11 +145,12 @@ def prepare_response(
         y, weights = response[:, 0] / np.where(trials > 0, trials, 1), weights * trials
     else:
         y = np.ascontiguousarray(response)
-    used = weights > 0
-    if not used.any():
-        raise DataError("no complete row has a positive weight")
-    if binomial and not used.all():
-        y = np.where(used, y, 0.0)
+    if is_weighted or trials is not None:
+        used = weights > 0
+        if not used.any():
+            raise DataError("no complete row has a positive weight")
+        if binomial and not used.all():
+            y = np.where(used, y, 0.0)
     if binomial and not 0 <= y.min() <= y.max() <= 1:
         raise DataError(
             f"a binomial response lies between 0 and 1; {name} runs from {y.min():g} to {y.max():g}"
@@ -202,4 +204,5 @@ def _positive_log_likelihood(code: int, y: Floats, mu: Floats, weights: Floats) 
 
 def are_whole(values: Floats, tolerance: float) -> bool:
     """Whether every value is within ``tolerance`` of a whole number."""
-    return bool(np.abs(values - np.round(values)).max() <= tolerance)
+    whole = np.rint(values)
+    return bool((values == whole).all() or np.abs(values - whole).max() <= tolerance)

@@ -3,43 +3,39 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from itertools import compress
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
-from pyimpl.design import checks, frames
+from pyimpl.design import checks, frames, tables
 from pyimpl.design.evaluate import evaluate
 from pyimpl.design.matrix import Design
 from pyimpl.errors import ArgumentError, DataWarning
-from pyimpl.estimates import Estimates, Floats, Inferential, frozen
+from pyimpl.estimates import Estimates, Floats, critical_value, frozen
 from pyimpl.models.families import Family, log_likelihood
 from pyimpl.models.irls import FAILED, fit_arrays
 from pyimpl.models.links import GAUSSIAN, fill_unit_deviances, inverse_link
+from pyimpl.models.means import mean_slopes
+from pyimpl.models.regression import Prediction as Prediction
+from pyimpl.models.regression import Regression
 
 Covariance: TypeAlias = ArrayLike | pd.DataFrame | Callable[[Any], Any]
-
-
-class Prediction(NamedTuple):
-    """Predictions and their standard errors."""
-
-    fit: Any
-    se_fit: Floats
+_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GlmFit(Inferential):
+class GlmFit(Regression):
     """The result of ``glm``. Arrays have one value for each row used, which ``design.rows`` lists.
 
     ``unbounded`` names the terms that separation leaves without a finite estimate. ``offset`` is
     the formula's plus ``extra_offset``, which came as an argument. ``root @ root.T`` is the
-    covariance before scaling by the dispersion, with zeros for aliased terms. ``chosen`` flags the
-    data's rows in the ``subset``, and ``pads`` says that ``na_action`` was exclude.
+    covariance before scaling by the dispersion, with zeros for aliased terms.
     """
 
     estimates: Estimates
@@ -67,14 +63,6 @@ class GlmFit(Inferential):
     pads: bool = False
 
     @property
-    def coefficients(self) -> pd.Series:
-        return pd.Series(self.estimates.estimate, index=self.estimates.names, copy=True)
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        return self.labelled(self.estimates.covariance)
-
-    @property
     def aliased(self) -> NDArray[np.bool_]:
         return np.isnan(self.estimates.estimate)
 
@@ -85,12 +73,6 @@ class GlmFit(Inferential):
     @property
     def separated(self) -> bool:
         return bool(self.unbounded)
-
-    @property
-    def n_dropped(self) -> int:
-        return (
-            self.design.n_dropped if self.chosen is None else int(self.chosen.sum()) - len(self.y)
-        )
 
     @property
     def df_residual(self) -> int:
@@ -141,29 +123,33 @@ class GlmFit(Inferential):
         checks.choice(
             type, "type", ("deviance", "pearson", "working", "response"), r_only=["partial"]
         )
-        return self._padded(self._residuals(type))
-
-    def _padded(self, values: Floats) -> Floats:
-        if not self.pads:
-            return values
-        full = np.full(len(self.design.data), np.nan)
-        full[self.design.rows] = values
-        return full if self.chosen is None else full[self.chosen]
+        return self.padded(self._residuals(type))
 
     def _residuals(self, type: str) -> Floats:
-        mu, slope = inverse_link(self.family.link_code, self.linear_predictors.copy())
+        mu = self.fitted_values
         raw = self.y - mu
         if type == "deviance":
-            squares = np.maximum(self.prior_weights * self._unit_deviances(mu), 0)
+            squares = np.maximum(self.prior_weights * self._unit_deviances(mu.copy()), 0)
             return np.copysign(np.sqrt(squares), raw)
         if type == "pearson":
             return raw * np.sqrt(self.prior_weights / self.family.variance(mu))
-        return raw / slope if type == "working" else raw
+        if type == "working":
+            raw /= mean_slopes(self.family.link_code, self.linear_predictors)
+        return raw
 
     def hatvalues(self) -> Floats:
         """Each row's leverage; zero where its weight is."""
-        whitened = self.root.T @ self.design.x.T
-        return np.einsum("ji,ji->i", whitened, whitened) * self.working_weights
+        leverage = np.empty(len(self.y))
+        for rows, whitened in self.whitened_blocks():
+            np.einsum("ji,ji->i", whitened, whitened, out=leverage[rows])
+        leverage *= self.working_weights
+        return leverage
+
+    def whitened_blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """The transposed design in coordinates where X'WX is the identity, a few rows at a time."""
+        for low in range(0, len(self.y), _BLOCK):
+            rows = slice(low, low + _BLOCK)
+            yield rows, self.root.T @ self.design.x[rows].T
 
     def predict(
         self,
@@ -200,7 +186,7 @@ class GlmFit(Inferential):
         if type == "response":
             eta, slope = inverse_link(self.family.link_code, eta)
             eta[missing] = np.nan
-        pad = self._padded if newdata is None else np.asarray
+        pad = self.padded if newdata is None else np.asarray
         if not checks.flag(se_fit, "se_fit"):
             return pad(eta)
         variance = np.einsum("ij,ij->i", *self.quadratic_halves(design.x))
@@ -250,12 +236,12 @@ class GlmFit(Inferential):
 
     def labelled(self, matrix: Floats) -> pd.DataFrame:
         """A square matrix with the terms' names on both sides."""
-        names = list(self.estimates.names)
-        return pd.DataFrame(matrix, index=names, columns=names, copy=True)
+        return tables.square(matrix, self.estimates.names)
 
     def blanked(self, matrix: Floats) -> Floats:
         """A square matrix with NaN for the aliased terms."""
-        return frozen(np.where(self.aliased | self.aliased[:, None], np.nan, matrix))
+        aliased = self.aliased
+        return frozen(np.where(aliased | aliased[:, None], np.nan, matrix))
 
     def _unit_deviances(self, mu: Floats) -> Floats:
         unit = np.empty(len(mu))
@@ -274,7 +260,7 @@ class GlmFit(Inferential):
 
     def cautions(self) -> list[str]:
         """What a reader of this fit's numbers should know."""
-        aliased = [name for name, value in self.coefficients.items() if np.isnan(value)]
+        aliased = list(compress(self.estimates.names, self.aliased))
         notes = {
             f"Aliased, so not estimated: {', '.join(aliased)}": bool(aliased),
             f"Separation leaves no finite estimate of {', '.join(self.unbounded)}": self.separated,
@@ -335,14 +321,14 @@ class LmFit(GlmFit):
         if interval == "prediction":
             with np.errstate(divide="ignore"):
                 variance += self.dispersion / self._future_weights(newdata, weights, len(fit))
-        reach = special.stdtrit(self.df_residual, (1 + level) / 2) * np.sqrt(variance)
+        reach = critical_value(level, self.df_residual) * np.sqrt(variance)
         table = pd.DataFrame({"fit": fit, "lwr": fit - reach, "upr": fit + reach})
         return Prediction(table, error) if checks.flag(se_fit, "se_fit") else table
 
     def _future_weights(self, newdata: Any, weights: Any, rows: int) -> Floats | float:
         if weights is None:
             if newdata is None:
-                return self._padded(self.prior_weights)
+                return self.padded(self.prior_weights)
             if "weights" in self.design.extras:
                 message = "the fit is weighted, and new rows are taken to have weight 1"
                 warnings.warn(f"{message}; pass weights", DataWarning, stacklevel=3)
@@ -356,7 +342,7 @@ class LmFit(GlmFit):
             return frames.weights(weights, "weights", frame, missing=True)
         if checks.shape(weights, "weights") == (rows,) != (len(frame),):
             return frames.weights(weights, "weights", missing=True)
-        return self._padded(
+        return self.padded(
             frames.weights(weights, "weights", frame, missing=True)[self.design.rows]
         )
 

@@ -19,7 +19,16 @@ from pyimpl.estimates import Estimates, Floats, frozen
 from pyimpl.models.families import Family, are_whole, as_family, prepare_response
 from pyimpl.models.fits import GlmFit, LmFit
 from pyimpl.models.irls import CONVERGED, FAILED, NOT_CONVERGED, IrlsFit, fit_arrays
-from pyimpl.models.links import BINOMIAL, GAMMA, GAUSSIAN, POISSON, fill_start, inverse_link
+from pyimpl.models.links import (
+    BINOMIAL,
+    GAMMA,
+    GAUSSIAN,
+    IDENTITY,
+    POISSON,
+    fill_start,
+    inverse_link,
+)
+from pyimpl.models.means import mean_slopes, means
 from pyimpl.models.separation import unbounded_columns
 
 Fit = TypeVar("Fit", bound=GlmFit)
@@ -161,17 +170,19 @@ def fit_design(
             "link; supply start, and check the scale of the columns"
         )
     _refuse_extreme_scales(design, np.isnan(fit.coefficients))
-    mu, slope = inverse_link(link, fit.eta)
+    mu = means(link, fit.eta)
     if code == BINOMIAL and ran_away(y, prior, mu) and (best := climb(iterate, fit)) is not fit:
         fit = fit._replace(status=NOT_CONVERGED) if like_r else best
-        mu, slope = inverse_link(link, fit.eta)
+        mu = means(link, fit.eta)
 
-    nobs = int(np.count_nonzero(prior > 0))
+    nobs = len(y) if weights is None and trials is None else int(np.count_nonzero(prior > 0))
     dispersion, df = 1.0, np.inf
     if not family.fixed_dispersion:
         df = nobs - fit.rank
-        linear = code == GAUSSIAN and family.link == "identity"
-        pearson = fit.deviance if linear else fit.working_weights @ ((y - mu) / slope) ** 2
+        pearson = fit.deviance
+        if (code, link) != (GAUSSIAN, IDENTITY):
+            residuals = (y - mu) / mean_slopes(link, fit.eta)
+            pearson = fit.working_weights @ np.square(residuals, out=residuals)
         dispersion = float(pearson / df) if df else np.nan
     unbounded = unbounded_columns(xt, y, prior, mu, fit, code, link, epsilon)
     for array in (fit.eta, mu, fit.working_weights, fit.root):
@@ -196,7 +207,7 @@ def fit_design(
         nobs=nobs,
         iterations=fit.iterations,
         converged=fit.status == CONVERGED,
-        unbounded=tuple(design.names[j] for j in np.flatnonzero(unbounded)),
+        unbounded=tuple(design.names[j] for j in unbounded.nonzero()[0]),
     )
     _warn(model, fit.halved)
     return model
@@ -242,7 +253,7 @@ def _from_start_of(
 
 def _refuse_extreme_scales(design: Design, aliased: NDArray[np.bool_]) -> None:
     """A column whose square overflows or vanishes would pass for an aliased one."""
-    for j in np.flatnonzero(aliased):
+    for j in aliased.nonzero()[0]:
         size = np.abs(design.x[:, j]).max()
         if size and not 1e-120 < size < 1e120:
             raise DataError(f"{design.names[j]} has values of size {size:.0e}; rescale it")
@@ -283,7 +294,7 @@ def _has_whole_counts(fit: GlmFit) -> bool:
         return are_whole(fit.design.response, 1e-3)
     if "weights" in fit.design.extras:
         return are_whole(fit.y * fit.prior_weights, 1e-3)
-    return not np.any((fit.y > 1e-3) & (fit.y < 1 - 1e-3))
+    return not ((fit.y > 1e-3) & (fit.y < 1 - 1e-3)).any()
 
 
 def _warn(fit: GlmFit, halved: bool) -> None:

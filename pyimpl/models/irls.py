@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.errors import ArgumentError
-from pyimpl.estimates import Floats
+from pyimpl.estimates import Floats, read_only
 from pyimpl.models.elementary import intrinsic
 from pyimpl.models.links import (
     BINOMIAL,
@@ -45,6 +45,7 @@ CONVERGED, NOT_CONVERGED, FAILED = range(3)
 NONE = np.empty(0)
 """No offset, or no starting values."""
 
+_ABSENT = read_only(NONE)
 _CANONICAL = {
     GAUSSIAN: IDENTITY,
     BINOMIAL: LOGIT,
@@ -161,9 +162,11 @@ def _iterate(
     repeats: bool,
     epsilon: float,
     max_iterations: int,
+    eta: Floats,
+    working: Floats,
+    spare: Floats,
 ) -> IrlsFit:
     n, size = len(y), len(columns)
-    eta, working, spare = np.empty(n), np.empty(n), np.empty(n)
     beta, previous = np.empty(size), np.empty(size)
     triangle, inverse = np.empty((size, size + 1)), np.zeros((size, size))
     # Rows that start on a cache line load twice as fast.
@@ -287,7 +290,7 @@ def irls(
     return _iterate(
         _readonly(xt), _readonly(y), _readonly(weights), _readonly(offset), _readonly(columns),
         _readonly(start), int(np.int64(family)), int(np.int64(link)), bool(repeats), float(epsilon),
-        int(np.int64(max_iterations)),
+        int(np.int64(max_iterations)), np.empty(len(y)), np.empty(len(y)), np.empty(len(y)),
     )  # fmt: skip
 
 
@@ -310,19 +313,18 @@ def fit_arrays(
     >>> fit_arrays([[1, 1, 1, 1]], [0, 1, 1, 1]).coefficients.round(6).item()  # log 3
     1.098612
     """
-    design, response = _floats(xt), _floats(y)
-    prior = np.ones(len(response)) if weights is None else _floats(weights)
-    used = np.arange(len(design)) if columns is None else np.ascontiguousarray(columns, np.int64)
-    shift, first = _floats(offset), _floats(start)
+    design, response = read_only(xt), read_only(y)
+    prior = read_only(np.ones(len(response)) if weights is None else weights)
+    used = read_only(np.arange(len(design)) if columns is None else columns, np.int64)
+    shift, first = (_ABSENT if each is None else read_only(each) for each in (offset, start))
     if not design.shape[1:] == response.shape == prior.shape or len(shift) not in (0, len(prior)):
         raise ArgumentError("the design, response, weights and offset must cover the same rows")
     if len(first) not in (0, len(used)):
         raise ArgumentError(f"start must hold {len(used)} values, one a column; got {len(first)}")
     link = _CANONICAL[family] if link is None else link
-    return irls(
-        design, response, prior, shift, used, first, family, link, repeats, epsilon, max_iterations
-    )
-
-
-def _floats(values: ArrayLike | None) -> Floats:
-    return NONE if values is None else np.ascontiguousarray(values, dtype=np.float64)
+    # NumPy's buffers get huge pages, which a kernel's own do not.
+    return _iterate(
+        design, response, prior, shift, used, first, int(family), int(link), bool(repeats),
+        float(epsilon), int(max_iterations), np.empty(len(prior)), np.empty(len(prior)),
+        np.empty(len(prior)),
+    )  # fmt: skip

@@ -46,8 +46,7 @@ def vcov_hc(fit: GlmFit, *, type: str = "HC3", like_r: bool = False, **others: A
     checks.no_others("vcov_hc", others)
     checks.choice(type, "type", ("const", *_PLAIN, "HC2", "HC3", "HC4", "HC4m", "HC5"))
     n = _rows_counted(fit, type, like_r)
-    whitened = fit.root.T @ fit.design.x.T
-    leverage = np.einsum("ji,ji->i", whitened, whitened) * fit.working_weights
+    leverage = fit.hatvalues()
     if full := np.count_nonzero(leverage > _FULL_LEVERAGE):
         warnings.warn(
             f"{full} rows have leverage 1: their residuals are zero whatever their variance, "
@@ -59,12 +58,15 @@ def vcov_hc(fit: GlmFit, *, type: str = "HC3", like_r: bool = False, **others: A
     if type == "const":
         if (fit.working_weights != fit.working_weights[0]).any():
             raise UnsupportedError("type 'const' needs rows of equal weight; use the fit's vcov")
-        residuals = np.sqrt(residuals @ residuals / fit.df_residual)
+        residuals[:] = np.sqrt(residuals @ residuals / fit.df_residual)
     elif type not in _PLAIN:
         power = _leverage_power(type, leverage * n / max(fit.rank, 1))
         residuals *= _discounted(leverage, power / 2)
-    whitened *= residuals
-    meat = outer_sum(whitened) * (n / (n - fit.rank) if type == "HC1" else 1)
+    meat = np.zeros_like(fit.root)
+    for rows, whitened in fit.whitened_blocks():
+        whitened *= residuals[rows]
+        meat += outer_sum(whitened)
+    meat *= n / (n - fit.rank) if type == "HC1" else 1
     return fit.labelled(fit.blanked(_wrapped(fit, meat, n)))
 
 
@@ -104,11 +106,11 @@ def vcov_cl(
     n = _rows_counted(fit, type, like_r)
     cadjust = checks.flag(cadjust, "cadjust")
     used = slice(None) if n == len(fit.y) else fit.prior_weights > 0
-    whitened = (fit.root.T @ fit.design.x.T)[:, used]
+    columns = fit.design.x.T[:, used]
     residuals, working = fit.score_residuals[used], fit.working_weights[used]
     ways = [_codes(fit, values, used, like_r) for values in _cluster_columns(fit, cluster)]
     # R's order of the hat matrix and the weights is shown wrong only for unequal prior weights.
-    as_r = like_r or np.ptp(fit.prior_weights[used]) == 0
+    as_r = type not in _PLAIN and (like_r or np.ptp(fit.prior_weights[used]) == 0)
     meat = np.zeros_like(fit.root)
     for size in range(1, len(ways) + 1):
         for chosen in combinations(ways, size):
@@ -117,9 +119,9 @@ def vcov_cl(
                 codes, groups = frames.group_codes(codes * count + other, "cluster")
             factor = groups / (groups - 1) if cadjust else 1.0
             if type in _PLAIN:
-                totals = cluster_totals(whitened * residuals, codes)
+                totals = fit.root.T @ cluster_totals(columns, codes, residuals)
             else:
-                power = 0.5 if type == "HC2" else 1.0
+                whitened, power = fit.root.T @ columns, 0.5 if type == "HC2" else 1.0
                 totals = _adjusted_totals(whitened, residuals, working, codes, power, as_r)
                 factor *= (groups - 1) / groups
             meat -= (-1) ** size * factor * outer_sum(totals)
@@ -169,7 +171,7 @@ def _adjusted_totals(
     """Clusters' scores under (I - H)^-power, worked on k by k matrices and not on H itself."""
 
     def products(weights: Floats | float) -> Floats:
-        return np.array([cluster_totals(whitened * (row * weights), codes) for row in whitened]).T
+        return np.array([cluster_totals(whitened, codes, row * weights) for row in whitened]).T
 
     def apply(values: Floats, totals: Floats) -> Floats:
         return np.einsum("gij,gj->gi", vectors, values * np.einsum("gji,jg->gi", vectors, totals))
@@ -177,7 +179,7 @@ def _adjusted_totals(
     if len(whitened) == 0:
         return cluster_totals(whitened, codes)
     leverage, vectors = np.linalg.eigh(products(working))
-    totals = cluster_totals(whitened * residuals, codes)
+    totals = cluster_totals(whitened, codes, residuals)
     if not like_r:
         return apply(_discounted(leverage, power), totals).T
     # ((1 - h)^-power - 1) / h, in a form that is exact at h = 0.
@@ -185,7 +187,7 @@ def _adjusted_totals(
     if power < 1:
         root = _discounted(leverage, 0.5)
         excess /= 1 + root
-    change = apply(excess, cluster_totals(whitened * (residuals * working), codes))
+    change = apply(excess, cluster_totals(whitened, codes, residuals * working))
     return totals + np.einsum("gij,gj->ig", products(1.0), change)
 
 
@@ -217,13 +219,8 @@ def _counted(columns: list[Any]) -> list[Any]:
 
 def _codes(fit: GlmFit, values: Any, used: Any, like_r: bool) -> tuple[Codes, int]:
     """A clustering of the rows in use, from one of all the data's rows or of the fitted ones."""
-    data, rows = fit.design.data, fit.design.rows
-    if not isinstance(values, str) and checks.shape(values, "cluster") == rows.shape != (
-        len(data),
-    ):
-        data, rows = data.iloc[rows], np.arange(len(rows))
-    values = frames.vector(values, "cluster", data)
-    codes, groups = frames.group_codes(values, "cluster", rows=rows[used])
+    values = frames.on_rows(values, "cluster", fit.design.data, fit.design.rows)
+    codes, groups = frames.group_codes(values[used], "cluster")
     if groups < 2:
         raise DataError("cluster has one group; a clustered covariance needs two or more")
     if like_r and isinstance(values, pd.Categorical):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from pyimpl.estimates import Floats
+from pyimpl.compiled import kernel
+from pyimpl.estimates import Floats, read_only
 
 
 def influence(xt: Floats, bread: Floats, score_residuals: Floats) -> Floats:
@@ -15,10 +16,26 @@ def influence(xt: Floats, bread: Floats, score_residuals: Floats) -> Floats:
     return values
 
 
-def cluster_totals(values: Floats, codes: NDArray[np.int64]) -> Floats:
-    """The sums of the columns of ``values`` that share a code."""
-    totals = [np.bincount(codes, weights=row) for row in values]
-    return np.array(totals, dtype=np.float64).reshape(len(values), codes.max() + 1)
+def cluster_totals(
+    values: Floats, codes: NDArray[np.int64], weights: Floats | None = None
+) -> Floats:
+    """The sums, weighted if asked, of the columns of ``values`` that share a code."""
+    if codes.min() < 0 or len(codes) != values.shape[1]:
+        raise ValueError("each column needs a code of zero or more")
+    totals = np.zeros((len(values), codes.max() + 1))
+    factors = np.empty(0) if weights is None else weights
+    _add_by_code(read_only(values), read_only(codes, np.int64), read_only(factors), totals)
+    return totals
+
+
+@kernel(allocates=False)
+def _add_by_code(values: Floats, codes: NDArray[np.int64], weights: Floats, totals: Floats) -> None:
+    # Taking a few rows at a time keeps their codes in cache, and lets the sums overlap.
+    for low in range(0, len(values), 8):
+        for i in range(len(codes)):
+            weight = weights[i] if len(weights) else 1.0
+            for j in range(np.uint64(low), np.uint64(min(low + 8, len(values)))):
+                totals[j, np.uint64(codes[i])] += weight * values[j, i]
 
 
 def outer_sum(values: Floats, codes: NDArray[np.int64] | None = None) -> Floats:

@@ -7,10 +7,13 @@ a fitted value cannot settle. The fit serves only to shortlist the rows.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from pyimpl.estimates import Floats
+from pyimpl.compiled import kernel
+from pyimpl.estimates import Floats, read_only
 from pyimpl.models.irls import CONVERGED, IrlsFit
 from pyimpl.models.links import BINOMIAL, IDENTITY, LOG, POISSON
 
@@ -36,21 +39,22 @@ def unbounded_columns(
     unbounded = np.zeros(len(xt), dtype=bool)
     if family not in (BINOMIAL, POISSON) or link == IDENTITY or fit.rank == 0:
         return unbounded
-    misfit = np.subtract(y, mu)
-    np.abs(misfit, out=misfit)
-    if fit.status == CONVERGED:
-        # Each iteration takes a fixed share off a separated row's deviance, so little is left.
-        misfit *= weights
-        rows = np.flatnonzero(misfit < 10 * epsilon * (fit.deviance + 0.1))
-    else:
-        rows = np.flatnonzero(misfit < 0.5)
-    at_bound = (y[rows] == 0) | ((y[rows] == 1) & (family == BINOMIAL and link != LOG))
-    rows = rows[at_bound & (weights[rows] > 0)]
-    if len(rows) < len(y) / 16 and _lack_leverage(xt, rows, fit):
+    xt, y, weights, mu = map(read_only, (xt, y, weights, mu))
+    converged, has_ceiling = fit.status == CONVERGED, family == BINOMIAL and link != LOG
+
+    def closer_than(limit: float) -> NDArray[np.intp]:
+        flags = np.empty(len(y), dtype=bool)
+        _flag_near_bounds(y, weights, mu, limit, converged, has_ceiling, flags)
+        return flags.nonzero()[0]
+
+    # Each iteration takes a fixed share off a separated row's deviance, so little is left.
+    limit = 10 * epsilon * (fit.deviance + 0.1) if converged else 0.5
+    rows = closer_than(limit)
+    if len(rows) < len(y) / 64 and _lack_leverage(xt, rows, fit):
         return unbounded
     # The shortlist grows with the deviance, until in a large sample it holds most rows.
-    if fit.status == CONVERGED and _keep_their_signs(xt, y, weights, mu, fit, family)[rows].all():
-        rows = rows[misfit[rows] < _FAINT * fit.working_weights.sum()]
+    if converged and _keep_their_signs(xt, y, weights, mu, fit, family, rows):
+        rows = closer_than(min(limit, _FAINT * fit.working_weights.sum()))
     if _lack_leverage(xt, rows, fit):
         return unbounded
 
@@ -69,24 +73,58 @@ def unbounded_columns(
     return unbounded
 
 
+@kernel(allocates=False)
+def _flag_near_bounds(
+    y: Floats, weights: Floats, mu: Floats, limit: float, weighted: bool, has_ceiling: bool,
+    flags: Flags,
+) -> None:  # fmt: skip
+    """Flag the rows whose response is a bound of the mean, and is fitted to within ``limit``."""
+    for i in range(len(y)):
+        misfit = abs(y[i] - mu[i]) * (weights[i] if weighted else 1.0)
+        at_bound = (y[i] == 0) | ((y[i] == 1) & has_ceiling)
+        flags[i] = at_bound & (weights[i] > 0) & (misfit < limit)
+
+
 def _lack_leverage(xt: Floats, rows: NDArray[np.intp], fit: IrlsFit) -> bool:
     """Rows that have a direction to themselves have leverages that sum to 1 or more."""
+    if not len(rows):
+        return True
     return bool(np.sum((fit.root.T @ xt[:, rows]) ** 2 @ fit.working_weights[rows]) < 0.5)
 
 
 def _keep_their_signs(
-    xt: Floats, y: Floats, weights: Floats, mu: Floats, fit: IrlsFit, family: int
-) -> Flags:
-    """The rows whose scores one more Newton step would change by under a half.
+    xt: Floats, y: Floats, weights: Floats, mu: Floats, fit: IrlsFit, family: int,
+    rows: NDArray[np.intp],
+) -> bool:  # fmt: skip
+    """Whether one more Newton step would change the scores of all ``rows`` by under a half.
 
     The changed scores are orthogonal to every column. So no direction can favour some rows and
     leave the rest alone, if all of those rows keep their signs.
     """
-    variance = mu * (1 - mu) if family == BINOMIAL else mu
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scores = (y - mu) * np.sqrt(weights * fit.working_weights / variance)
-    change = (fit.root @ (fit.root.T @ (xt @ scores))) @ xt * fit.working_weights
-    return np.abs(change) < 0.5 * np.abs(scores)
+    scores, working = np.empty(len(y)), read_only(fit.working_weights)
+    least = _fill_scores(y, weights, mu, working, family == BINOMIAL, rows, scores)
+    step = fit.root.T @ (xt @ scores)
+    # No leverage exceeds 1, which bounds each change by this length times the root of its weight.
+    if step @ step < 0.25 * least:
+        return True
+    change = (fit.root @ step) @ xt * working
+    return bool((np.abs(change[rows]) < 0.5 * np.abs(scores[rows])).all())
+
+
+@kernel(allocates=False)
+def _fill_scores(
+    y: Floats, weights: Floats, mu: Floats, working: Floats, binomial: bool,
+    rows: NDArray[np.intp], scores: Floats,
+) -> float:  # fmt: skip
+    """Write each row's score. Returns the least squared score per working weight in ``rows``."""
+    for i in range(len(y)):
+        variance = mu[i] * (1.0 - mu[i]) if binomial else mu[i]
+        scores[i] = (y[i] - mu[i]) * math.sqrt(weights[i] * working[i] / variance)
+    least = np.inf
+    for k in range(len(rows)):
+        i = rows[k]
+        least = min(least, scores[i] * scores[i] / working[i] if working[i] > 0 else 0.0)
+    return least
 
 
 def _null_space(x: Floats) -> Floats:

@@ -12,9 +12,12 @@ import math
 import numpy as np
 
 from pyimpl.compiled import kernel
-from pyimpl.estimates import Floats
+from pyimpl.design.frames import Floats, Integers
 
 _NEGLIGIBLE = 1e-280
+_WIDE = 24
+# A variable is sparse in a block if at most one row in this many is not zero.
+_SPARSE = 32
 
 
 @kernel(reorder=True)
@@ -26,11 +29,31 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@kernel(reorder=True)
+@kernel
 def add_cross_products(gram: Floats, block: Floats, weights: Floats) -> None:
     """Add X'WX, and X' times the block's last variable, which is already weighted."""
+    size, rows = len(gram), len(weights)
+    if size <= _WIDE:
+        _add_in_pairs(gram, block, weights)
+        return
+    order, dense, sparse = np.empty(size, np.int64), 0, size
+    for j in range(size):
+        gram[j, size] += dot(block[j][:rows], block[size])
+        filled = 0
+        for i in range(rows):
+            filled += block[j, i] != 0
+        if filled * _SPARSE > rows:
+            order[dense], dense = j, dense + 1
+        else:
+            order[sparse - 1], sparse = j, sparse - 1
+    _add_in_fours(gram, block, weights, order[:dense])
+    _add_sparse(gram, block, weights, order[:dense], order[dense:])
+
+
+@kernel(reorder=True)
+def _add_in_pairs(gram: Floats, block: Floats, weights: Floats) -> None:
+    """Two columns against two share their loads. An odd last column pairs with itself."""
     size = len(gram)
-    # Two columns against two share their loads. An odd last column pairs with itself.
     for j in range(0, size, 2):
         j2 = min(j + 1, size - 1)
         aa = ab = bb = ra = rb = 0.0
@@ -64,6 +87,61 @@ def add_cross_products(gram: Floats, block: Floats, weights: Floats) -> None:
                 gram[j2, k2] += bd
 
 
+@kernel(reorder=True)
+def _add_in_fours(gram: Floats, block: Floats, weights: Floats, dense: Integers) -> None:
+    """The products among the ``dense`` variables. The last one fills up an incomplete four."""
+    last = len(dense) - 1
+    scaled, sums = np.empty((4, len(weights))), np.empty((4, 4))
+    for j in range(0, len(dense), 4):
+        for row in range(4):
+            at = dense[min(j + row, last)]
+            for i in range(len(weights)):
+                scaled[row, i] = weights[i] * block[at, i]
+        for k in range(j, len(dense), 4):
+            k0, k1 = np.uint64(dense[k]), np.uint64(dense[min(k + 1, last)])
+            k2, k3 = np.uint64(dense[min(k + 2, last)]), np.uint64(dense[min(k + 3, last)])
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
+            for i in range(len(weights)):
+                a, b, c, d = scaled[0, i], scaled[1, i], scaled[2, i], scaled[3, i]
+                x0, x1, x2, x3 = block[k0, i], block[k1, i], block[k2, i], block[k3, i]
+                a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
+                b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+                c0, c1, c2, c3 = c0 + c * x0, c1 + c * x1, c2 + c * x2, c3 + c * x3
+                d0, d1, d2, d3 = d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
+            sums[0, 0], sums[0, 1], sums[0, 2], sums[0, 3] = a0, a1, a2, a3
+            sums[1, 0], sums[1, 1], sums[1, 2], sums[1, 3] = b0, b1, b2, b3
+            sums[2, 0], sums[2, 1], sums[2, 2], sums[2, 3] = c0, c1, c2, c3
+            sums[3, 0], sums[3, 1], sums[3, 2], sums[3, 3] = d0, d1, d2, d3
+            for first in range(j, min(j + 4, len(dense))):
+                for second in range(max(k, first), min(k + 4, len(dense))):
+                    gram[dense[first], dense[second]] += sums[first - j, second - k]
+
+
+@kernel
+def _add_sparse(
+    gram: Floats, block: Floats, weights: Floats, dense: Integers, sparse: Integers
+) -> None:
+    """The products of the ``sparse`` variables, which descend, such as a factor's indicators."""
+    rows = len(weights)
+    # Each row links the sparse variables seen so far that are not zero there.
+    latest = np.full(rows, -1)
+    links = np.empty((len(sparse) * (rows // _SPARSE), 2), np.int64)
+    used = 0
+    for j in sparse:
+        for i in range(rows):
+            if block[j, i] == 0:
+                continue
+            weighted = weights[i] * block[j, i]
+            for k in dense:
+                gram[min(j, k), max(j, k)] += weighted * block[k, i]
+            links[used, 0], links[used, 1] = j, latest[i]
+            link = latest[i] = used
+            used += 1
+            while link >= 0:
+                gram[j, links[link, 0]] += weighted * block[links[link, 0], i]
+                link = links[link, 1]
+
+
 @kernel
 def cholesky(gram: Floats) -> None:
     """Turn cross-products into their triangle, in place. A singular one yields NaN or infinity."""
@@ -72,8 +150,9 @@ def cholesky(gram: Floats) -> None:
         for k in range(j, gram.shape[1]):
             gram[j, k] /= pivot
         for i in range(j + 1, len(gram)):
-            for k in range(i, gram.shape[1]):
-                gram[i, k] -= gram[j, i] * gram[j, k]
+            multiple = gram[j, i]
+            for at in range(np.uint64(i), np.uint64(gram.shape[1])):
+                gram[i, at] -= multiple * gram[j, at]
 
 
 @kernel(reorder=True)
@@ -136,8 +215,9 @@ def invert(triangle: Floats, inverse: Floats) -> float:
         for k in range(size):
             inverse[j, k] = 1.0 if k == j else 0.0
         for i in range(j + 1, size):
-            for k in range(i, size):
-                inverse[j, k] -= triangle[j, i] * inverse[i, k]
+            multiple = triangle[j, i]
+            for at in range(np.uint64(i), np.uint64(size)):
+                inverse[j, at] -= multiple * inverse[i, at]
         scale = 1.0 / triangle[j, j] if triangle[j, j] != 0 else 0.0
         variance = 0.0
         for k in range(j, size):

@@ -17,11 +17,12 @@ from pyimpl.design import checks, frames
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.design.matrix import Design
 from pyimpl.errors import ArgumentError
-from pyimpl.estimates import Estimates, Inferential, frozen
+from pyimpl.estimates import Estimates, frozen
 from pyimpl.models.cox import predictions
 from pyimpl.models.cox.likelihood import Hazard, PartialLikelihood
 from pyimpl.models.cox.risk_sets import lexical
 from pyimpl.models.newton import TOLER_CHOL, Maximum
+from pyimpl.models.regression import Regression
 from pyimpl.models.sandwich import cluster_totals, outer_sum
 from pyimpl.models.sweep import invert
 
@@ -29,11 +30,10 @@ _RESIDUALS = ("martingale", "deviance", "score", "schoenfeld", "dfbeta", "dfbeta
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoxFit(Inferential):
+class CoxFit(Regression):
     """The result of ``coxph``. Arrays have a value for each row used, which ``design.rows`` lists.
 
-    ``maximum`` and ``start`` are in the standardised columns of ``likelihood``. ``chosen`` flags
-    the data's rows in the ``subset``.
+    ``maximum`` and ``start`` are in the standardised columns of ``likelihood``.
     """
 
     estimates: Estimates
@@ -47,16 +47,6 @@ class CoxFit(Inferential):
     likelihood: PartialLikelihood
     maximum: Maximum
     start: Floats
-
-    @property
-    def coefficients(self) -> pd.Series:
-        """Log hazard ratios."""
-        return pd.Series(self.estimates.estimate, index=self.estimates.names, copy=True)
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        names = self.estimates.names
-        return pd.DataFrame(self.estimates.covariance, index=names, columns=names, copy=True)
 
     @property
     def naive_var(self) -> Floats:
@@ -76,10 +66,6 @@ class CoxFit(Inferential):
     @property
     def nevent(self) -> int:
         return len(self.likelihood.risk_sets.cases)
-
-    @property
-    def n_dropped(self) -> int:
-        return self.design.n_dropped if self.chosen is None else int(self.chosen.sum()) - self.n
 
     @property
     def iterations(self) -> int:
@@ -236,14 +222,6 @@ class CoxFit(Inferential):
         from pyimpl.plots.forest import forest_plot
 
         return forest_plot(self, ax=ax, level=level, xlabel="Hazard ratio")
-
-    def padded(self, values: Floats) -> Floats:
-        """Under ``na_action="exclude"``, values for all rows of the subset."""
-        if not self.pads:
-            return values
-        full = np.full((len(self.design.data), *values.shape[1:]), np.nan)
-        full[self.design.rows] = values
-        return full if self.chosen is None else full[self.chosen]
 
     def _schoenfeld(self, weights: Floats, *, scaled: bool) -> Floats:
         risk_sets = self.likelihood.risk_sets

@@ -14,7 +14,7 @@ from pyimpl.design.matrix import Design
 from pyimpl.design.terms import expand
 from pyimpl.errors import DataError
 from pyimpl.models.cox.risk_sets import Ranges
-from pyimpl.models.fits import Prediction
+from pyimpl.models.regression import Prediction
 from pyimpl.models.sandwich import cluster_totals
 
 if TYPE_CHECKING:
