@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyimpl as pi
 from pyimpl import errors
-from pyimpl.propensity.score_search import match_on_scores, order_and_ties
+from pyimpl.propensity.score_search import match_on_scores
+from pyimpl.propensity.sorting import order_and_ties
 from r_reference.strategies import cohort, seeds
 from r_reference.suite import matchit_inputs
 from r_reference.suite.matchit import call_matchit

@@ -15,7 +15,7 @@ from pyimpl.missing.loops import predict, ranked_neighbours
 from pyimpl.missing.task import Task, draw_noise
 from pyimpl.models.irls import fit_arrays
 from pyimpl.models.links import GAUSSIAN
-from pyimpl.propensity.score_search import stable_order
+from pyimpl.propensity.sorting import stable_order
 
 _RIDGE = 1e-5
 

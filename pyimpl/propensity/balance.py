@@ -16,7 +16,7 @@ from pyimpl.errors import DataError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.coordinates import NEGLIGIBLE
 from pyimpl.propensity.moments import distance_within_sets, ecdf_gaps, weighted_moments
-from pyimpl.propensity.score_search import Flags, Integers, order_and_ties
+from pyimpl.propensity.sorting import Flags, Integers, order_and_ties
 
 STATISTICS = (
     "Means Treated",

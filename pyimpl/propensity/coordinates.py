@@ -16,7 +16,7 @@ from pyimpl.design.frames import SQUARABLE
 from pyimpl.errors import DataError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.covariates import group_rows
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 
 METRICS = ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
 # MatchIt takes any smaller difference for none.

@@ -16,7 +16,7 @@ from pyimpl.design.matrix import Design, build_design
 from pyimpl.design.syntax import quoted
 from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.estimates import Floats, frozen
-from pyimpl.propensity.score_search import Integers
+from pyimpl.propensity.sorting import Integers
 
 Variables = dict[str, Any]
 """Doubles, logicals or a categorical, by R's label for the variable."""

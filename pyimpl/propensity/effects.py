@@ -21,7 +21,7 @@ from pyimpl.models.irls import NONE
 from pyimpl.models.links import BINOMIAL, POISSON
 from pyimpl.propensity.balance import is_binary
 from pyimpl.propensity.samples import AdjustedSample
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 from pyimpl.propensity.survey import SurveyFit, fit_survey
 
 if TYPE_CHECKING:

@@ -12,16 +12,11 @@ import numpy as np
 from numba.extending import overload
 
 from pyimpl.compiled import kernel
-from pyimpl.propensity.score_search import Integers
-from pyimpl.propensity.searches import (
-    Line,
-    Rules,
-    Table,
-    Tree,
-    search_line,
-    search_table,
-    search_tree,
-)
+from pyimpl.propensity.line_search import Line, search_line
+from pyimpl.propensity.searches import Rules
+from pyimpl.propensity.sorting import Integers
+from pyimpl.propensity.table_search import Table, search_table
+from pyimpl.propensity.tree_search import Tree, search_tree
 
 Index = Line | Tree | Table
 _SEARCHES: dict[type, Any] = {Line: search_line, Tree: search_tree, Table: search_table}

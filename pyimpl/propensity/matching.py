@@ -20,7 +20,7 @@ from pyimpl.propensity.nearest import match_nearest
 from pyimpl.propensity.optimal import match_optimal
 from pyimpl.propensity.problem import Grouping, Problem, weights_of
 from pyimpl.propensity.samples import MatchedSample
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 from pyimpl.propensity.strata import match_cem, match_exact
 from pyimpl.propensity.subclasses import match_subclass
 from pyimpl.rng.stream import Seed

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
-from pyimpl.propensity.score_search import Flags, Integers
+from pyimpl.propensity.sorting import Flags, Integers
 
 _BLOCK = 2048
 

@@ -12,11 +12,14 @@ from pyimpl.estimates import Floats
 from pyimpl.propensity.calipers import ON_DISTANCE, Calipers, linear_slopes
 from pyimpl.propensity.covariates import Variables, code_columns, strata_of
 from pyimpl.propensity.greedy import Index, match_by_distance, match_in_order
-from pyimpl.propensity.indexes import build_line, build_table, build_tree, ranks
+from pyimpl.propensity.line_search import build_line
 from pyimpl.propensity.problem import Grouping, Problem, arm_sizes, sets_of
 from pyimpl.propensity.ratios import allot, read_ratio
-from pyimpl.propensity.score_search import Flags, Integers, match_on_scores, stable_order
+from pyimpl.propensity.score_search import match_on_scores
 from pyimpl.propensity.searches import Rules
+from pyimpl.propensity.sorting import Flags, Integers, members_of, ranks, stable_order
+from pyimpl.propensity.table_search import build_table
+from pyimpl.propensity.tree_search import build_tree
 from pyimpl.rng.stream import Seed, as_stream
 
 ORDERS = ("data", "random", "closest", "farthest")
@@ -136,11 +139,6 @@ def turn_order(
             places = places[stream.sample_indices(len(places), len(places))]
         shuffled.append(members[places])
     return np.concatenate(shuffled)
-
-
-def members_of(codes: Integers) -> list[Integers]:
-    """The positions that hold each code, from 0."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
 def _read_order(m_order: str | None, problem: Problem) -> str:

@@ -11,10 +11,9 @@ from pyimpl.design.matrix import Design
 from pyimpl.errors import DataError, LimitError
 from pyimpl.estimates import Floats
 from pyimpl.propensity.covariates import Variables, code_columns, strata_of
-from pyimpl.propensity.nearest import members_of
 from pyimpl.propensity.problem import Grouping, Problem, arm_sizes, sets_of
 from pyimpl.propensity.ratios import Ratio, read_ratio
-from pyimpl.propensity.score_search import Integers, stable_order
+from pyimpl.propensity.sorting import Integers, members_of, stable_order
 
 LARGEST_ASSIGNMENT = 100_000_000
 

@@ -13,7 +13,7 @@ from pyimpl.errors import DataError, DataWarning
 from pyimpl.estimates import Floats
 from pyimpl.propensity.coordinates import transform
 from pyimpl.propensity.covariates import Variables, distance_columns
-from pyimpl.propensity.score_search import Flags, Integers
+from pyimpl.propensity.sorting import Flags, Integers
 from pyimpl.rng.stream import Seed
 
 

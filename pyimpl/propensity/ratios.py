@@ -10,7 +10,7 @@ from pyimpl.design import checks
 from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.propensity.covariates import MOST_CELLS
 from pyimpl.propensity.problem import Problem
-from pyimpl.propensity.score_search import Integers, stable_order
+from pyimpl.propensity.sorting import Integers, stable_order
 
 
 class Ratio(NamedTuple):

@@ -15,8 +15,8 @@ from pyimpl.estimates import Displayed, Floats, frozen
 from pyimpl.models.fits import GlmFit
 from pyimpl.propensity.balance import Partners, effective_sample_size
 from pyimpl.propensity.covariates import Variables
-from pyimpl.propensity.score_search import Flags, Integers
 from pyimpl.propensity.scores import read_sampling_weights
+from pyimpl.propensity.sorting import Flags, Integers
 from pyimpl.propensity.summary import BalanceSummary, sample_sizes, summarise
 from pyimpl.propensity.table_one import TableOne, table_one
 

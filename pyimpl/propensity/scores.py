@@ -15,7 +15,7 @@ from pyimpl.estimates import Floats
 from pyimpl.models.families import as_family
 from pyimpl.models.fits import GlmFit
 from pyimpl.models.glm import fit_design
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 
 LINKS = ("logit", "probit", "cloglog", "log")
 LINEAR_LINKS = tuple(f"linear.{link}" for link in LINKS)

@@ -13,10 +13,11 @@ from pyimpl.errors import ArgumentError
 from pyimpl.propensity.coarsening import coarsen
 from pyimpl.propensity.coordinates import METRICS, transform
 from pyimpl.propensity.covariates import Variables, group_rows, main_effect_columns
-from pyimpl.propensity.indexes import build_line, build_tree, ranks
+from pyimpl.propensity.line_search import build_line
 from pyimpl.propensity.nearest import ORDERS, take_turns, turn_order, unrestricted
 from pyimpl.propensity.problem import Grouping, Problem, sets_of
-from pyimpl.propensity.score_search import Integers
+from pyimpl.propensity.sorting import Integers, ranks
+from pyimpl.propensity.tree_search import build_tree
 
 _R_ONLY_METRICS = ("maximum", "manhattan", "canberra", "binary", "minkowski")
 

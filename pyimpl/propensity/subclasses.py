@@ -12,7 +12,7 @@ from pyimpl.design.splines import quantiles
 from pyimpl.errors import ArgumentError, DataError, DataWarning
 from pyimpl.estimates import Floats
 from pyimpl.propensity.problem import Grouping, Problem, arm_sizes
-from pyimpl.propensity.score_search import Integers
+from pyimpl.propensity.sorting import Integers
 
 
 def match_subclass(

@@ -18,7 +18,7 @@ from pyimpl.propensity import balance
 from pyimpl.propensity.balance import STATISTICS, Column, Partners, Weighting
 from pyimpl.propensity.covariates import expand, read_additional
 from pyimpl.propensity.problem import arm_sizes
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,7 @@ from pyimpl.models.families import Family, as_family
 from pyimpl.models.fits import GlmFit, Prediction
 from pyimpl.models.glm import fit_design
 from pyimpl.models.sandwich import cluster_totals, influence, outer_sum
-from pyimpl.propensity.score_search import Integers
+from pyimpl.propensity.sorting import Integers
 from pyimpl.propensity.survey_variance import (
     Strata,
     read_replicates,

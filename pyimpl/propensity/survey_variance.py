@@ -14,7 +14,7 @@ from pyimpl.estimates import Floats
 from pyimpl.models.fits import GlmFit
 from pyimpl.models.irls import CONVERGED, fit_arrays
 from pyimpl.models.sandwich import cluster_totals, outer_sum
-from pyimpl.propensity.score_search import Integers
+from pyimpl.propensity.sorting import Integers
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Displayed, Floats
 from pyimpl.propensity.differences import smd_from_counts, smd_from_means
 from pyimpl.propensity.moments import weighted_moments
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 
 MOST_LEVELS = 1000
 _ARMS = ("control", "treated")

@@ -13,7 +13,7 @@ from pyimpl.estimates import Floats, frozen
 from pyimpl.propensity import scores
 from pyimpl.propensity.covariates import variables_of
 from pyimpl.propensity.samples import PropensityWeights
-from pyimpl.propensity.score_search import Flags
+from pyimpl.propensity.sorting import Flags
 
 # The density of each target population, relative to the sample's, at a score e.
 _TILTS = {
