@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
+from pyimpl.learners.codings import Coding
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
 from pyimpl.learners.linear import codes
 from pyimpl.learners.smoother import Smoother, Spline, six_digits
@@ -45,6 +46,8 @@ def fit_additive(
     """Smooth each column that has over ``cts_num`` values; keep the others straight."""
     training.require_weight("gam")
     family, link = codes(training)
+    coding = Coding.with_intercept(training.factors)
+    training = coding.expand(training)
     raw, varying = by_column(training.x), varying_columns(training.x)
     curved = np.array([len(np.unique(raw[j])) > cts_num for j in varying], dtype=bool)
     columns, count = np.concatenate([varying[curved], varying[~curved]]), int(curved.sum())
@@ -75,7 +78,7 @@ def fit_additive(
     for smoother, bend in zip(smoothers, bends, strict=True):
         smoother.rewind()
         splines.append(smoother.spline(response - eta + bend))
-    return Fitted.at(new_x, _AdditiveModel(columns, coefficients, splines, link))
+    return Fitted.at(new_x, coding.before(_AdditiveModel(columns, coefficients, splines, link)))
 
 
 def _backfit(

@@ -19,6 +19,7 @@ from pyimpl.estimates import Floats
 from pyimpl.learners.bart_rows import LANES, Bytes
 from pyimpl.learners.bart_sampler import KEPT, UNIFORMS_PER_TREE, Chain, Kept, evaluate, keep, sweep
 from pyimpl.learners.bart_shapes import CUTS, LEAF, SLOTS
+from pyimpl.learners.codings import Coding
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
 from pyimpl.learners.linear import MOST_TERMS
 from pyimpl.models.irls import fit_arrays
@@ -79,6 +80,8 @@ def fit_bart(
     normal distribution function, so that an outcome of all zeros gives 0.5; so does ``like_r``.
     """
     training.require_weight("BART")
+    coding = Coding.of_levels_in_use(training)
+    training = coding.expand(training)
     if not training.weights.all():
         training = training.rows(training.weights > 0)
     y, w, columns = training.y, training.weights, varying_columns(training.x)
@@ -130,7 +133,8 @@ def fit_bart(
 
     through_normal = probit or (like_r and training.is_binomial)
     bounds = (0.0, 1.0) if training.is_binomial else (-math.inf, math.inf)
-    return Fitted.at(new_x, _Posterior(columns, cuts, draws, centre, scale, through_normal, bounds))
+    posterior = _Posterior(columns, cuts, draws, centre, scale, through_normal, bounds)
+    return Fitted.at(new_x, coding.before(posterior))
 
 
 def _start(bins: Bytes, weights: Floats, ntree: int, base: float, power: float) -> Chain:

@@ -1,42 +1,78 @@
-"""``SL.rpart``: one tree, pruned by cost and complexity as it grows."""
+"""``SL.rpart``: one tree, pruned by cost and complexity (Breiman et al., 1984).
+
+A branch is *worth* the risk that it removes per split, once the weaker branches within it are gone.
+It stays if that exceeds the cost of a split, ``cp`` times the root's risk.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
-from pyimpl.learners.cart_splits import split_node, summarise
+from pyimpl.learners.cart_splits import UNSEEN, Sample, Sides, best_cut, divide, summarise
+from pyimpl.learners.cart_surrogates import rank_surrogates
 from pyimpl.learners.interface import Fitted, Training, by_column
-from pyimpl.learners.orderings import STACK_SIZE, median_sort, ranked
-from pyimpl.learners.trees import NODE, Nodes, add_predictions
+from pyimpl.learners.orderings import ROW_BITS, median_sort, ranked
 from pyimpl.rng.stream import RStream
 
+_MOST_SURROGATES = 5
 
-@dataclass(slots=True)
-class _Branch:
-    """A node. ``worth`` is the fall in risk per split of the branch that is kept beneath it."""
 
-    risk: float
-    value: float
-    worth: float
-    leaf_risk: float
-    splits: int = 0
-    column: int = 0
+class _Rule(NamedTuple):
+    """Sends a row to side 0 or 1: by its level, or else by whether it reaches the threshold."""
+
+    column: int
     threshold: float = 0.0
+    side_above: int = 1
+    side_of_level: Sides | None = None
+
+    def sides(self, x: Floats, rows: NDArray[np.int64]) -> Sides:
+        values = x[:, self.column][rows]
+        if self.side_of_level is not None:
+            return self.side_of_level[values.astype(np.int64)]
+        above = values >= self.threshold
+        return (above if self.side_above else ~above).view(np.uint8)
+
+
+@dataclass(slots=True, eq=False)
+class _Branch:
+    """A node and all beneath it, which is ``splits`` splits that leave the risk ``remaining``.
+
+    The first of ``rules`` that knows a row's level places it. A row that none knows joins the
+    child with more ``rows``, or stays here if the two are equal.
+    """
+
+    rows: int
+    mean: float
+    risk: float
+    remaining: float
+    worth: float
+    splits: int = 0
+    rules: tuple[_Rule, ...] = ()
     children: tuple[_Branch, ...] = ()
 
-
-@dataclass(frozen=True, eq=False)
-class _Tree:
-    nodes: Nodes
-
     def __call__(self, x: Floats) -> Floats:
-        total = np.zeros(len(x))
-        add_predictions(self.nodes, np.array([0, len(self.nodes)]), by_column(x), total)
-        return total
+        means, pending = np.empty(len(x)), [(self, np.arange(len(x)))]
+        for node, rows in pending:
+            if not node.children or not len(rows):
+                means[rows] = node.mean
+                continue
+            sides = node.rules[0].sides(x, rows)
+            if node.rules[0].side_of_level is not None:
+                for rule in node.rules[1:]:
+                    unplaced = np.flatnonzero(sides == UNSEEN)
+                    sides[unplaced] = rule.sides(x, rows[unplaced])
+                first, second = (child.rows for child in node.children)
+                if first != second:
+                    sides[sides == UNSEEN] = second > first
+                means[rows[sides == UNSEEN]] = node.mean
+            pending += [(node.children[side], rows.compress(sides == side)) for side in (0, 1)]
+        return means
 
 
 def fit_tree(
@@ -61,74 +97,116 @@ def fit_tree(
     if training.is_binomial:
         training.require_two_classes("rpart")
     bucket = max(round(minsplit / 3), 1) if minbucket is None else minbucket
-    grower = _Grower(training, minsplit, bucket, like_r)
-    root = grower.leaf(*summarise(grower.unsorted, grower.y, grower.w, grower.priors))
-    grower.cost = cp * root.risk
-    grower.grow(root, 0, len(training.y), maxdepth, root.risk)
+    grower = _Grower(training, cp, minsplit, bucket, like_r)
+    return Fitted.at(new_x, grower.grow(grower.root, 0, maxdepth, np.inf))
 
-    # R sends a value that equals the threshold up, so the stored one is the number just below.
-    queue, nodes = [root], []
-    for node in queue:
-        edge = np.nextafter(node.threshold, -np.inf)
-        nodes.append((edge, node.column, len(queue)) if node.children else (node.value, 0, 0))
-        queue.extend(node.children)
-    return Fitted.at(new_x, _Tree(np.array(nodes, NODE)))
+
+def _weakest_link(risk: float, children: tuple[_Branch, ...]) -> tuple[float, int]:
+    """The risk and the splits left beneath a node when it is next to be pruned.
+
+    Children go first, the weaker before the stronger, while they are worth less than the whole.
+    """
+    queue = sorted(children[::-1], key=lambda child: child.worth)
+    for pruned in range(len(queue) + 1):
+        gone, kept = queue[:pruned], queue[pruned:]
+        remaining = sum([*(child.risk for child in gone), *(child.remaining for child in kept)])
+        splits = 1 + sum(child.splits for child in kept)
+        if kept and (risk - remaining) / splits <= kept[0].worth:
+            break
+    return remaining, splits
 
 
 class _Grower:
-    def __init__(self, training: Training, minsplit: int, bucket: int, like_r: bool) -> None:
-        self.xt, self.y, self.w = by_column(training.x), training.y.copy(), training.weights.copy()
-        self.minsplit, self.bucket = minsplit, bucket
-        self.some_weightless = not self.w.all()
-        self.keys = ranked(self.xt)
-        self.unsorted = self.keys[0].copy()
-        pending = np.empty(STACK_SIZE, np.int64)
-        for column in self.keys:
-            median_sort(column, pending)
-        self.goes_right = np.empty(len(self.y), np.uint8)
-        self.cost = self.largest_gain = 0.0
-        self.priors, self.distortion = np.empty((0, 2)), [1.0, 1.0]
+    def __init__(
+        self, training: Training, cp: float, minsplit: int, bucket: int, like_r: bool
+    ) -> None:
+        xt, y, w = by_column(training.x), training.y.copy(), training.weights.copy()
+        self.minsplit, self.bucket, self.largest_gain = minsplit, bucket, 0.0
+        self.ordered = {factor.column for factor in training.factors if factor.kind == "ordered"}
+        self.distortion: list[float] = []
+        priors = np.empty((0, 2))
         if training.is_binomial:
-            masses = np.array([self.w * (1 - self.y), self.w * self.y])
-            wide = np.cumsum(masses, axis=1, dtype=np.longdouble)[:, -1].astype(np.float64)
-            prior, share = wide / wide.sum(), masses.cumsum(axis=1)[:, -1] / self.w.cumsum()[-1]
-            share[share == 0] = 1.0
-            self.priors = np.array([prior / share, prior / (prior.sum() * share)])
-            if like_r:
-                self.distortion = np.minimum(wide, 1.0).tolist()
+            priors, masses = _class_priors(y, w)
+            self.distortion = np.minimum(masses, 1.0).tolist() if like_r else [1.0, 1.0]
+        levels, keys = training.level_counts("unordered", "text"), ranked(xt)
+        in_order = np.arange(len(y), dtype=np.uint64)
+        for j, count in enumerate(levels.tolist()):
+            if count:
+                keys[j] = xt[j].astype(np.uint64) << ROW_BITS | in_order
+            else:
+                median_sort(keys[j])
+        self.sample = Sample(
+            xt, keys, levels, y, w, priors, not w.all(),
+            side_of_row=np.empty(len(y), np.uint8),
+            side_of_level=np.empty(levels.max(), np.uint8),
+            spare=np.empty(len(y) + 1, np.uint64),
+        )  # fmt: skip
+        summary = summarise(in_order, y, w, priors)
+        self.cost = cp * summary[0]
+        self.root = self._leaf(len(y), *summary)
 
-    def leaf(self, risk: float, first: float, second: float) -> _Branch:
-        if len(self.priors):
+    def _leaf(self, rows: int, risk: float, first: float, second: float) -> _Branch:
+        if self.distortion:
             zeros, ones = first * self.distortion[0], second * self.distortion[1]
             first = ones / (zeros + ones)
-        return _Branch(risk, first, self.cost, risk)
+        return _Branch(rows, first, risk, risk, self.cost)
 
-    def grow(self, node: _Branch, start: int, stop: int, depth: int, ceiling: float) -> None:
-        """Split a leaf, unless ``ceiling``, R's guess at the most it can be worth, is too low."""
-        hope = min(node.risk, ceiling)
-        if stop - start < self.minsplit or hope <= self.cost or depth == 0:
-            return
-        column, threshold, middle, rising, self.largest_gain, below, above = split_node(
-            self.xt, self.keys, start, stop, self.y, self.w, self.priors, self.some_weightless,
-            self.bucket, node.risk, self.largest_gain, self.goes_right,
-        )  # fmt: skip
-        if column < 0 or middle == start:
-            return
-        spans = [(start, middle), (middle, stop)][:: 1 if rising else -1]
-        children = self.leaf(*below), self.leaf(*above)
-        lower, higher = children if rising else children[::-1]
-        self.grow(lower, *spans[0], depth - 1, hope - self.cost)
-        hope = max((node.risk - lower.leaf_risk) / (lower.splits + 1), node.risk - lower.risk)
-        self.grow(higher, *spans[1], depth - 1, min(hope, ceiling) - self.cost)
+    def grow(self, leaf: _Branch, start: int, depth: int, allowance: float) -> _Branch:
+        """The pruned branch that replaces a leaf, whose rows stand from ``start`` on.
 
-        # A child worth less than its parent would be pruned first, so it counts as a leaf.
-        left_over, splits = lower.leaf_risk + higher.leaf_risk, lower.splits + higher.splits + 1
-        weaker, stronger = (lower, higher) if higher.worth > lower.worth else (higher, lower)
-        if (node.risk - left_over) / splits > weaker.worth:
-            left_over, splits = weaker.risk + stronger.leaf_risk, stronger.splits + 1
-            if (node.risk - left_over) / splits > stronger.worth:
-                left_over, splits = weaker.risk + stronger.risk, 1
-        node.worth = (node.risk - left_over) / splits
-        if node.worth > self.cost:
-            node.leaf_risk, node.splits = left_over, splits
-            node.column, node.threshold, node.children = column, threshold, children
+        R saves work by a guess at the most that a branch can be worth, the ``allowance``, which
+        shrinks by the cost of a split at each level. The guess is no true bound, so it shapes the
+        tree: the side with the lower mean grows first, and what it gains limits the other.
+        """
+        if leaf.rows < self.minsplit or depth == 0 or min(leaf.risk, allowance) <= self.cost:
+            return leaf
+        stop = start + leaf.rows
+        column, threshold, rising, self.largest_gain = best_cut(
+            self.sample, start, stop, self.bucket, leaf.risk, self.largest_gain
+        )
+        if column < 0:
+            return leaf
+        rules = self._rules(start, stop, column, threshold, rising)
+        middle, end, front, back = divide(self.sample, start, stop, column)
+        if middle == start:
+            return leaf
+        halves = (
+            (self._leaf(middle - start, *front), start),
+            (self._leaf(end - middle, *back), middle),
+        )
+        low_half, high_half = halves if rising else halves[::-1]
+        lower = self.grow(*low_half, depth - 1, min(leaf.risk, allowance) - self.cost)
+        gain = max(leaf.risk - lower.risk, (leaf.risk - lower.remaining) / (lower.splits + 1))
+        children = lower, self.grow(*high_half, depth - 1, min(gain, allowance) - self.cost)
+
+        remaining, splits = _weakest_link(leaf.risk, children)
+        worth = (leaf.risk - remaining) / splits
+        if worth <= self.cost:
+            return _Branch(leaf.rows, leaf.mean, leaf.risk, leaf.risk, worth)
+        return _Branch(leaf.rows, leaf.mean, leaf.risk, remaining, worth, splits, rules, children)
+
+    def _rules(
+        self, start: int, stop: int, column: int, threshold: float, rising: bool
+    ) -> tuple[_Rule, ...]:
+        """The cut, and where it leaves a level unplaced, the cuts that best stand in for it."""
+        rules = [self._rule(column, threshold, int(rising), self.sample.side_of_level)]
+        if rules[0].side_of_level is not None and UNSEEN in rules[0].side_of_level:
+            order, thresholds, above, tables = rank_surrogates(self.sample, start, stop, column)
+            best = order[:_MOST_SURROGATES].tolist()
+            rules += [self._rule(j, thresholds[j], above[j], tables[j]) for j in best]
+        return tuple(rules)
+
+    def _rule(self, column: int, threshold: float, side_above: int, table: Sides) -> _Rule:
+        if count := self.sample.levels[column]:
+            return _Rule(column, side_of_level=table[:count].copy())
+        # An ordered level that lies on the threshold goes down, where a number would go up.
+        return _Rule(column, threshold + 0.25 * (column in self.ordered), side_above)
+
+
+def _class_priors(y: Floats, w: Floats) -> tuple[Floats, Floats]:
+    """``Sample.priors``, summed as R sums them, and each class's weight."""
+    masses = np.array([w * (1 - y), w * y])
+    wide = np.cumsum(masses, axis=1, dtype=np.longdouble)[:, -1].astype(np.float64)
+    prior, share = wide / wide.sum(), masses.cumsum(axis=1)[:, -1] / w.cumsum()[-1]
+    share[share == 0] = 1.0
+    return np.array([prior / share, prior / (prior.sum() * share)]), wide

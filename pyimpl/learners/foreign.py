@@ -10,6 +10,7 @@ import numpy as np
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
+from pyimpl.learners.codings import Coding
 from pyimpl.learners.interface import Fitted, Training
 from pyimpl.rng.stream import RStream
 
@@ -35,6 +36,7 @@ def fit_estimator(estimator: Any, training: Training, new_x: Floats, stream: RSt
     classifies = is_classifier(copy)
     if classifies:
         training.require_two_classes(name)
+    coding = Coding.with_intercept(training.factors)
     unseeded = [
         key
         for key, value in copy.get_params().items()
@@ -45,8 +47,8 @@ def fit_estimator(estimator: Any, training: Training, new_x: Floats, stream: RSt
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            copy.fit(training.x, training.y, **weighted)
-            return Fitted.at(new_x, _Estimator(copy, classifies))
+            copy.fit(coding(training.x), training.y, **weighted)
+            return Fitted.at(new_x, coding.before(_Estimator(copy, classifies)))
     except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
         raise FitError(f"{name} failed: {error}") from error
 

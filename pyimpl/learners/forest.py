@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pyimpl.errors import FitError, LimitError
 from pyimpl.estimates import Floats
 from pyimpl.learners.forest_classes import Ballot, grow_voting_trees
+from pyimpl.learners.forest_levels import MOST_LEVELS
 from pyimpl.learners.forest_means import Grove, grow_averaging_trees
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
 from pyimpl.learners.orderings import STACK_SIZE, ranked, singleton_sort
@@ -28,12 +29,13 @@ _Batch = tuple[Nodes, NDArray[np.int64]]
 class _Forest:
     batches: list[_Batch]
     ntree: int
+    levels: NDArray[np.int64]
     centre: float = 0.0
 
     def __call__(self, x: Floats) -> Floats:
         xt, total = by_column(x), np.zeros(len(x))
         for nodes, starts in self.batches:
-            add_predictions(nodes, starts, xt, total)
+            add_predictions(nodes, starts, xt, self.levels, total)
         return total / self.ntree + self.centre
 
 
@@ -46,7 +48,10 @@ def fit_forest(
     mtry: int | None = None,
     nodesize: int | None = None,
 ) -> Fitted:
-    """The share of trees that vote for 1, or the mean over trees. As in R, weights are unused."""
+    """The share of trees that vote for 1, or the mean over trees.
+
+    As in R, weights are unused, and text is cut in alphabetical order.
+    """
     n, p = training.x.shape
     if n * ntree > MOST_ROWS_TIMES_TREES:
         raise LimitError(
@@ -55,6 +60,8 @@ def fit_forest(
         )
     if p == 0:
         raise FitError("a random forest needs at least one column")
+    if (most := training.level_counts("unordered").max()) > MOST_LEVELS:
+        raise FitError(f"a random forest takes factors of up to {MOST_LEVELS} levels; got {most}")
     if training.is_binomial:
         tried = min(mtry or math.isqrt(p), p)
         return _classify(training, new_x, stream, ntree, tried, nodesize or 1)
@@ -65,24 +72,28 @@ def fit_forest(
 def _regress(training: Training, stream: RStream, ntree: int, mtry: int, nodesize: int) -> _Forest:
     n, p = training.x.shape
     centre, idle = _extended_mean(training.y), stream.state.copy()
+    levels, room = training.level_counts("unordered"), max(n, MOST_LEVELS)
     grove = Grove(
         ranks=np.empty((p, n), np.uint32),
-        levels=np.empty((p, n)),
+        values=np.empty((p, room)),
+        levels=levels,
+        codes=by_column(training.x),
+        means=np.empty((p, MOST_LEVELS)),
         y=training.y - centre,
         members=np.empty(n, np.uint32),
         keys=np.empty(n, np.uint64),
         pending=np.empty(STACK_SIZE, np.int64),
-        tally=np.zeros((n, 2)),
+        tally=np.zeros((room, 2)),
         present=np.zeros(n // 64 + 1, np.uint64),
     )
-    for j, values in enumerate(training.x.T):
-        levels, grove.ranks[j] = np.unique(values, return_inverse=True)
-        grove.levels[j, : len(levels)] = levels
+    for j, column in enumerate(grove.codes):
+        values, grove.ranks[j] = np.unique(column, return_inverse=True)
+        grove.values[j, : len(values)] = values
 
     def grow(nodes: Nodes, starts: NDArray[np.int64]) -> None:
         grow_averaging_trees(stream.state, idle, grove, mtry, nodesize, nodes, starts)
 
-    return _Forest(_in_batches(grow, n, ntree), ntree, centre)
+    return _Forest(_in_batches(grow, n, ntree), ntree, levels, centre)
 
 
 def _classify(
@@ -99,13 +110,14 @@ def _classify(
     counts = np.bincount(labels)
     xt = by_column(np.concatenate([training.x, new_x]))
     lead, voted = np.zeros(xt.shape[1], np.int64), np.zeros(xt.shape[1], np.uint8)
-    ballot = Ballot(xt, keys, labels, counts / n * n / counts, lead, voted)
+    levels = training.level_counts("unordered")
+    ballot = Ballot(xt, levels, keys, labels, counts / n * n / counts, lead, voted)
 
     def grow(nodes: Nodes, starts: NDArray[np.int64]) -> None:
         if grow_voting_trees(stream.state, ballot, mtry, nodesize, nodes, starts):
             raise FitError("31 bootstrap samples in a row held only one outcome class")
 
-    forest = _Forest(_in_batches(grow, n, ntree), ntree)
+    forest = _Forest(_in_batches(grow, n, ntree), ntree, levels)
     return Fitted((lead[n:] + ntree) / (2 * ntree), forest)
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
+from pyimpl.learners.forest_levels import purest_subset
 from pyimpl.learners.orderings import ONE, Keys, rank_of, row_of, split_in_order
 from pyimpl.learners.trees import Nodes, descend
 from pyimpl.rng.twister import Words, fill_uniform, skip, uniform
@@ -27,9 +28,11 @@ class Ballot(NamedTuple):
 
     ``xt`` holds the training rows and then the new ones. ``lead`` is each row's votes for class 1
     less those for class 0, from trees that did not train on it; ``voted`` marks rows with any.
+    ``levels`` is 0 for a column that is cut in order.
     """
 
     xt: Floats
+    levels: Integers
     sorted_keys: Keys
     labels: NDArray[np.uint8]
     class_weights: Floats
@@ -59,9 +62,23 @@ def _resample(state: Words, ballot: Ballot, draws: Floats, mass: Floats, totals:
     return False
 
 
-@kernel(allocates=False)
+@kernel
+def _best_subset(
+    members: Keys, codes: Floats, count: int, mass: Floats, zeros: float, ones: float
+) -> tuple[float, int]:
+    tally = np.zeros((count, 2))
+    for key in members:
+        row = row_of(key)
+        tally[np.uint32(codes[row]), 0] += mass[row, 0]
+        tally[np.uint32(codes[row]), 1] += mass[row, 1]
+    return purest_subset(tally, zeros, ones)
+
+
+@kernel(inline=True)
 def _best_cut(
     state: Words,
+    xt: Floats,
+    levels: Integers,
     keys: Keys,
     mass: Floats,
     start: int,
@@ -71,7 +88,10 @@ def _best_cut(
     mtry: int,
     columns: Integers,
 ) -> tuple[int, int]:
-    """The column, and the last position on the left, that maximise Σ n² / n over both sides."""
+    """The cut that maximises Σ n² / n over both sides.
+
+    Returns its column, and the last position on the left or the levels that go right.
+    """
     p = len(columns)
     for i in range(p):
         columns[i] = i
@@ -80,6 +100,11 @@ def _best_cut(
         pick = np.uint64(remaining * uniform(state))
         j = np.uint64(columns[pick])
         columns[pick] = columns[remaining - 1]
+        if levels[j]:
+            purity, subset = _best_subset(keys[p, start:stop], xt[j], levels[j], mass, zeros, ones)
+            if purity > best:
+                best, best_column, best_at = purity, int(np.int64(j)), subset
+            continue
         key = keys[j, np.uint64(start)]
         last_rank = rank_of(keys[j, np.uint64(stop - 1)])
         left_0 = left_1 = left_size = left_square = 0.0
@@ -114,6 +139,26 @@ def _best_cut(
 
 
 @kernel(allocates=False)
+def _gather(
+    keys: Keys,
+    codes: Floats,
+    subset: int,
+    start: int,
+    stop: int,
+    flags: NDArray[np.uint8],
+    spare: Keys,
+) -> int:
+    """Move the members whose level goes right to the end, and return the last on the left."""
+    members, last = len(keys) - 1, stop - 1
+    for i in range(start, stop):
+        row = row_of(keys[members, i])
+        flags[row] = right = subset >> int(codes[row]) & 1
+        last -= right
+    split_in_order(keys, members, start, stop, flags, spare)
+    return last
+
+
+@kernel(allocates=False)
 def _label_leaves(state: Words, tree: Nodes, size: int, totals: Floats) -> None:
     owed = 0
     for node in range(size):
@@ -132,9 +177,13 @@ def grow_voting_trees(
     state: Words, ballot: Ballot, mtry: int, node_size: int, nodes: Nodes, starts: Integers
 ) -> int:
     """Grow ``len(starts) - 1`` trees into ``nodes``. Return 0, or 1 if resampling failed."""
-    xt, sorted_keys, _, _, lead, voted = ballot
+    xt, levels, sorted_keys, _, _, lead, voted = ballot
     p, n = sorted_keys.shape
-    keys, spare = np.empty((p, n + 1), np.uint64), np.empty(n + 1, np.uint64)
+    any_factor = False
+    for j in range(p):
+        any_factor |= levels[j] > 0
+    # With factors, one more row of keys lists each node's members in the order of R's sums.
+    keys, spare = np.empty((p + 1, n + 1), np.uint64), np.empty(n + 1, np.uint64)
     draws, mass, totals = np.empty(n), np.empty((n, 2)), np.empty((2 * n, 2))
     spans, columns = np.empty((2 * n, 2), np.int64), np.empty(p, np.int64)
     flags, is_open = np.empty(n, np.uint8), np.empty(2 * n, np.uint8)
@@ -148,10 +197,11 @@ def grow_voting_trees(
         for i in range(n):
             flags[i] = mass[i, 0] + mass[i, 1] > 0
             unseen[np.uint64(count)] = i
+            keys[p, np.uint64(i - count)] = i
             count += flags[i] == 0
         for j in range(p):
             kept = np.uint64(0)
-            for i in range(n):
+            for i in range(0 if levels[j] else n):
                 keys[j, kept] = key = sorted_keys[j, i]
                 kept += flags[row_of(key)]
 
@@ -164,18 +214,35 @@ def grow_voting_trees(
                 continue
             start, stop = spans[node, 0], spans[node, 1]
             column, last = _best_cut(
-                state, keys, mass, start, stop, totals[node, 0], totals[node, 1], mtry, columns
+                state,
+                xt,
+                levels,
+                keys,
+                mass,
+                start,
+                stop,
+                totals[node, 0],
+                totals[node, 1],
+                mtry,
+                columns,
             )
             if column < 0:
                 continue
-            below = xt[column, row_of(keys[column, last])]
-            tree[node]["value"] = 0.5 * (below + xt[column, row_of(keys[column, last + 1])])
+            listing = p if levels[column] else column
+            if levels[column]:
+                tree[node]["value"] = last
+                last = _gather(keys, xt[column], last, start, stop, flags, spare)
+            else:
+                below = xt[column, row_of(keys[column, last])]
+                tree[node]["value"] = 0.5 * (below + xt[column, row_of(keys[column, last + 1])])
+                for i in range(start, stop if any_factor else start):
+                    keys[p, i] = keys[column, i]
             tree[node]["column"], tree[node]["child"] = column, size
             for side in range(2):
                 low, high = (last + 1, stop) if side else (start, last + 1)
                 zeros = ones = 0.0
                 for i in range(low, high):
-                    row = row_of(keys[np.uint64(column), np.uint64(i)])
+                    row = row_of(keys[np.uint64(listing), np.uint64(i)])
                     zeros, ones, flags[row] = zeros + mass[row, 0], ones + mass[row, 1], side
                 spans[size, 0], spans[size, 1] = low, high
                 totals[size, 0], totals[size, 1] = zeros, ones
@@ -183,7 +250,8 @@ def grow_voting_trees(
                 size += 1
             for j in range(p if is_open[size - 1] | is_open[size - 2] else 0):
                 # A column that is constant here is never cut below, so its order can lapse.
-                if j != column and rank_of(keys[j, start]) != rank_of(keys[j, stop - 1]):
+                is_cut = j != column and not levels[j]
+                if is_cut and rank_of(keys[j, start]) != rank_of(keys[j, stop - 1]):
                     split_in_order(keys, j, start, stop, flags, spare)
         _label_leaves(state, tree, size, totals)
         if size == 1:
@@ -196,7 +264,7 @@ def grow_voting_trees(
             count += 1
         for i in range(count):
             rows[i] = unseen[i]
-        descend(tree, xt, rows, count, reached)
+        descend(tree, xt, levels, rows, count, reached)
         for i in range(count):
             row = unseen[i]
             lead[row] += 2 * int(tree[reached[row]]["value"]) - 1

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
+from pyimpl.learners.forest_levels import levels_reaching, rank_among
 from pyimpl.learners.orderings import ONE, ROW_BITS, Keys, Rows, rank_of, row_of, singleton_sort
 from pyimpl.learners.trees import Nodes
 from pyimpl.rng.twister import Words, fill_uniform, skip, uniform
@@ -25,19 +26,43 @@ _ROUNDING = 1e-14
 
 
 class Grove(NamedTuple):
-    """The data of a forest, as ``levels[column, ranks[column, row]]``, and room to work in.
+    """The data of a forest, as ``values[column, ranks[column, row]]``, and room to work in.
 
     ``members`` holds the bootstrap sample, node by node. ``tally`` and ``present`` rest at zero.
+    A column with ``levels`` has ``codes``; its values are the levels' ``means`` in a node.
     """
 
     ranks: Rows
-    levels: Floats
+    values: Floats
+    levels: Integers
+    codes: Floats
+    means: Floats
     y: Floats
     members: Rows
     keys: Keys
     pending: Integers
     tally: Floats
     present: Keys
+
+
+@kernel(allocates=False)
+def _score_levels(grove: Grove, column: int, start: int, size: int) -> None:
+    """Give a node's rows their level's mean as their value. An absent level's mean is 0."""
+    tally, codes, members = grove.tally, grove.codes[column], grove.members[start : start + size]
+    means = grove.means[column, : grove.levels[column]]
+    for row in members:
+        tally[np.uint32(codes[row]), 0] += 1.0
+        tally[np.uint32(codes[row]), 1] += grove.y[row]
+    for level in range(len(means)):
+        means[level] = tally[level, 1] / max(tally[level, 0], 1.0)
+    for level in range(len(means)):
+        if tally[level, 0]:
+            tally[level, 1] = rank = rank_among(means, means[level])
+            grove.values[column, rank] = means[level]
+    for row in members:
+        grove.ranks[column, row] = tally[np.uint32(codes[row]), 1]
+    for level in range(len(means)):
+        tally[level, 0] = tally[level, 1] = 0.0
 
 
 @kernel(allocates=False)
@@ -69,7 +94,7 @@ def _exact_cut(
             ties = 2 if fall > best else ties + 1
             if uniform(state) < 1.0 / ties or fall > best:
                 best = fall
-                threshold = (grove.levels[column, below] + grove.levels[column, above]) / 2
+                threshold = (grove.values[column, below] + grove.values[column, above]) / 2
     return best, threshold
 
 
@@ -110,7 +135,7 @@ def _cut(
     if nearest <= slack:
         return _exact_cut(state, grove, column, start, size)
     skip(state, records)
-    return best, (grove.levels[j, below] + grove.levels[j, above]) / 2
+    return best, (grove.values[j, below] + grove.values[j, above]) / 2
 
 
 @kernel(allocates=False)
@@ -120,7 +145,7 @@ def _divide(grove: Grove, column: int, threshold: float, start: int, size: int, 
     left, right = np.uint64(start), np.uint64(0)
     for i in range(start, start + size):
         members[left] = spare[right] = row = members[np.uint64(i)]
-        side = np.uint64(grove.levels[j, grove.ranks[j, row]] > threshold)
+        side = np.uint64(grove.values[j, grove.ranks[j, row]] > threshold)
         left, right = left + (ONE - side), right + side
     for i in range(np.int64(right)):
         members[left + np.uint64(i)] = spare[i]
@@ -165,6 +190,8 @@ def grow_averaging_trees(
             for remaining in range(p, p - mtry, -1):
                 pick = int(uniform(state) * remaining)
                 tried, columns[pick] = columns[pick], columns[remaining - 1]
+                if grove.levels[tried]:
+                    _score_levels(grove, tried, start, size)
                 fall, found = _cut(state, grove, tried, start, size, mean, slack)
                 latest = latest if np.isnan(found) else found
                 if min(fall, best) > 0 and abs(fall - best) <= slack:
@@ -187,6 +214,8 @@ def grow_averaging_trees(
                 for i in range(size - 1):
                     members[start + 1 + i] = spare[i]
             left = min(max(left, 1), size - 1)
+            if grove.levels[column]:
+                threshold = levels_reaching(grove.means[column, : grove.levels[column]], threshold)
             tree[node]["value"], tree[node]["column"] = threshold, column
             tree[node]["child"] = count
             spans[count, 0], spans[count, 1] = start, left

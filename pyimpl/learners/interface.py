@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,25 +17,48 @@ if TYPE_CHECKING:
     from pyimpl.rng.stream import RStream
 
 Family = Literal["binomial", "gaussian"]
+Kind = Literal["unordered", "ordered", "logical", "text"]
+
+
+class Factor(NamedTuple):
+    """A column that holds each row's level, as a number from 0 to ``levels`` - 1."""
+
+    column: int
+    levels: int
+    kind: Kind
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
     """Rows to learn from, already checked: finite float64, and no negative weight.
 
-    ``x`` is n by p, in either layout, with no intercept column. ``factors`` holds, for each
-    covariate that stands as indicators of all its levels but the first, their columns.
+    ``x`` is n by p, in either layout, with one column a covariate and none for the intercept.
     """
 
     x: Floats
     y: Floats
     weights: Floats
     family: Family
-    factors: tuple[range, ...] = ()
+    factors: tuple[Factor, ...] = ()
 
     def rows(self, chosen: NDArray[np.bool_] | NDArray[np.int64]) -> Training:
         """The chosen rows, by mask or by position."""
         return replace(self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen])
+
+    def columns(self, kept: NDArray[np.bool_]) -> Training:
+        """The covariates that a mask keeps."""
+        places = (np.cumsum(kept) - 1).tolist()
+        factors = [
+            one._replace(column=places[one.column]) for one in self.factors if kept[one.column]
+        ]
+        return replace(self, x=self.x[:, kept], factors=tuple(factors))
+
+    def level_counts(self, *kinds: Kind) -> NDArray[np.int64]:
+        """Each column's number of levels if it is a factor of one of these kinds, and else 0."""
+        counts = np.zeros(self.x.shape[1], np.int64)
+        for column, levels, kind in self.factors:
+            counts[column] = levels if kind in kinds and levels > 1 else 0
+        return counts
 
     @property
     def is_binomial(self) -> bool:

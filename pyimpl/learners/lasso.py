@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import special
 
 from pyimpl.errors import FitError, LimitError
 from pyimpl.estimates import Floats
+from pyimpl.learners.codings import Coding
 from pyimpl.learners.interface import Fitted, Training, by_column
 from pyimpl.learners.lasso_paths import least_squares_path, logistic_path
 from pyimpl.learners.linear import MOST_TERMS
@@ -32,22 +33,16 @@ class Lasso:
     penalties: Floats
     risks: Floats
     is_binomial: bool
+    coding: Coding
 
     def __call__(self, x: Floats) -> Floats:
-        eta = self.intercept + x @ self.coefficients
+        eta = self.intercept + self.coding(x) @ self.coefficients
         return special.expit(eta) if self.is_binomial else eta
 
 
 def fit_lasso(training: Training, new_x: Floats, stream: RStream, **options: Any) -> Fitted:
-    """``SL.glmnet``. As in R, the first factor's first level gets a penalised column too."""
-    if not training.factors:
-        return Fitted.at(new_x, cross_validated_lasso(training, stream, **options))
-    others = training.factors[0]
-    x = np.insert(training.x, others.start, 1 - training.x[:, others].sum(axis=1), axis=1)
-    lasso = cross_validated_lasso(replace(training, x=x, factors=()), stream, **options)
-    shift, slopes = lasso.coefficients[others.start], np.delete(lasso.coefficients, others.start)
-    slopes[others] -= shift
-    return Fitted.at(new_x, replace(lasso, intercept=lasso.intercept + shift, coefficients=slopes))
+    """``SL.glmnet``."""
+    return Fitted.at(new_x, cross_validated_lasso(training, stream, **options))
 
 
 def draws_alone(training: Training, stream: RStream) -> NDArray[np.int64]:
@@ -70,6 +65,8 @@ def cross_validated_lasso(
     fold follows a path of its own, which is then interpolated at the full data's penalties.
     """
     folds = draws_alone(training, stream) % nfolds
+    coding = Coding.without_intercept(training.factors)
+    training = coding.expand(training)
     n, p = training.x.shape
     if p < 2:
         raise FitError("glmnet needs at least 2 columns")
@@ -99,7 +96,13 @@ def cross_validated_lasso(
         variance = np.average((means - risks[best]) ** 2, weights=masses[masses > 0])
         best = int(np.argmax(risks <= risks[best] + math.sqrt(variance / (len(masses) - 1))))
     return Lasso(
-        path[best, 0], path[best, 1:], penalties[best], penalties, risks, training.is_binomial
+        path[best, 0],
+        path[best, 1:],
+        penalties[best],
+        penalties,
+        risks,
+        training.is_binomial,
+        coding,
     )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pyimpl.errors import FitError, LimitError
 from pyimpl.estimates import Floats
+from pyimpl.learners.codings import Coding
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
 from pyimpl.models.irls import FAILED, fit_arrays
 from pyimpl.models.links import BINOMIAL, GAUSSIAN, IDENTITY, LOGIT, inverse_link
@@ -59,13 +60,13 @@ class _Terms:
             np.multiply(xt[first], xt[second], out=xt[row])
         return xt
 
-    def by_covariate(self, factors: Sequence[range]) -> tuple[list[Columns] | None, list[Columns]]:
+    def by_covariate(self, covariates: Sequence[int]) -> tuple[list[Columns] | None, list[Columns]]:
         """The design's rows for each term of R's formula, and the terms that each is a product of.
 
-        The first is None where every row is a term of its own.
+        ``covariates`` names each column's covariate. The first list is None where every row is a
+        term of its own.
         """
-        leader = {column: factor[0] for factor in factors for column in factor}
-        owners = [-1, *(leader.get(column, column) for column in self.columns.tolist())]
+        owners = [-1, *(covariates[column] for column in self.columns.tolist())]
         mains = [tuple(rows) for _, rows in groupby(range(len(owners)), owners.__getitem__)]
         margins: list[Columns] = [() for _ in mains]
         if len(mains) == len(owners):
@@ -104,6 +105,8 @@ def fit_glm(training: Training, new_x: Floats, stream: RStream, *, products: boo
     """``SL.glm`` and ``SL.glm.interaction``. An aliased column counts for nothing."""
     training.require_weight("glm")
     family, link = codes(training)
+    coding = Coding.with_intercept(training.factors)
+    training = coding.expand(training)
     terms = _Terms.of(training.x, products)
     fit = fit_arrays(terms.design(training.x), training.y, family=family, weights=training.weights)
     if products and np.isnan(fit.coefficients[: 1 + len(terms.columns)]).any():
@@ -113,7 +116,8 @@ def fit_glm(training: Training, new_x: Floats, stream: RStream, *, products: boo
         fit = fit_arrays(xt, training.y, family=family, weights=training.weights)
     if fit.status == FAILED:
         raise FitError("glm found no coefficients with a finite deviance")
-    return Fitted.at(new_x, _LinearModel(terms, _without_aliased(fit.coefficients), link))
+    model = _LinearModel(terms, _without_aliased(fit.coefficients), link)
+    return Fitted.at(new_x, coding.before(model))
 
 
 def fit_step(
@@ -121,14 +125,16 @@ def fit_step(
 ) -> Fitted:
     """``SL.step`` and ``SL.step.interaction``, from the main terms. As in R, weights are unused."""
     family, link = codes(training)
-    terms = _Terms.of(training.x, products)
-    xt = terms.design(training.x)
-    groups, margins = terms.by_covariate(training.factors)
+    coding = Coding.with_intercept(training.factors)
+    x = coding(training.x)
+    terms = _Terms.of(x, products)
+    xt = terms.design(x)
+    groups, margins = terms.by_covariate(coding.owners(training.x.shape[1]))
     mains = tuple(range(margins.count(())))
     chosen, fit = select_by_aic(xt, training.y, family, mains, margins, k, groups)
     coefficients = np.zeros(len(xt))
     coefficients[list(chosen)] = _without_aliased(fit.coefficients)
-    return Fitted.at(new_x, _LinearModel(terms, coefficients, link))
+    return Fitted.at(new_x, coding.before(_LinearModel(terms, coefficients, link)))
 
 
 def _without_aliased(coefficients: Floats) -> Floats:

@@ -108,9 +108,15 @@ def singleton_sort(keys: Keys, size: int, pending: NDArray[np.int64]) -> None:
         depth += 2
 
 
-@kernel(allocates=False)
-def median_sort(keys: Keys, pending: NDArray[np.int64]) -> None:
-    """Quicksort about the median of three, which moves no two equal values: rpart's order."""
+@kernel
+def median_sort(keys: Keys) -> None:
+    """Quicksort about the median of three, which moves no two equal values: rpart's order.
+
+    The k-th key from the left that is not below the pivot trades places with the k-th from the
+    right that is not above it. Listing both kinds first spares a branch for every key.
+    """
+    pending = np.empty(STACK_SIZE, np.int64)
+    not_below, not_above = np.empty(len(keys) + 1, np.uint32), np.empty(len(keys) + 1, np.uint32)
     pending[0], pending[1], depth = 0, len(keys) - 1, 2
     while depth:
         depth -= 2
@@ -120,16 +126,26 @@ def median_sort(keys: Keys, pending: NDArray[np.int64]) -> None:
             continue
         a, b, c = rank_of(keys[low]), rank_of(keys[(low + high) // 2]), rank_of(keys[high])
         pivot = max(min(a, b), min(max(a, b), c))
-        up, down = low, high
-        while up < down:
-            # Each end steps past a value on its own side; where both are stuck, they exchange.
-            first, last = keys[np.uint64(up)], keys[np.uint64(down)]
-            low_fits, high_fits = rank_of(first) < pivot, rank_of(last) > pivot
-            stuck = not (low_fits | high_fits)
-            exchange = stuck & (rank_of(first) > rank_of(last))
-            keys[np.uint64(up)] = last if exchange else first
-            keys[np.uint64(down)] = first if exchange else last
-            up, down = up + (low_fits | stuck), down - (high_fits | stuck)
+        large = small = pair = np.uint64(0)
+        for i in range(low, high + 1):
+            rank = rank_of(keys[np.uint64(i)])
+            not_below[large] = not_above[small] = i
+            large, small = large + np.uint64(rank >= pivot), small + np.uint64(rank <= pivot)
+        if min(large, small) > np.uint64(high - low):
+            continue
+        while pair < min(large, small) and not_below[pair] < not_above[small - ONE - pair]:
+            _exchange_if_above(
+                keys, np.uint64(not_below[pair]), np.uint64(not_above[small - ONE - pair])
+            )
+            pair += ONE
+        # The pieces end at the last key below the pivot, and start at the first above it.
+        up = np.int64(not_below[pair]) if pair < large else high
+        down = np.int64(not_above[small - ONE - pair]) if pair < small else low
+        if pair:
+            up, down = (
+                min(up, np.int64(not_above[small - pair])),
+                max(down, np.int64(not_below[pair - ONE])),
+            )
         while up > low and rank_of(keys[up]) >= pivot:
             up -= 1
         while down < high and rank_of(keys[down]) <= pivot:

@@ -19,7 +19,7 @@ from pyimpl.rng.stream import Seed, as_stream
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnerFit(Displayed):
-    """A learner's predicted means for ``newx``. ``model`` maps a numeric matrix to means."""
+    """A learner's predicted means for ``newx``. ``model`` is the fitted learner itself."""
 
     name: str
     predictions: Floats
@@ -52,7 +52,7 @@ def fit_learner(
 
     Args:
         learner: A name such as ``"SL.rpart"``, a result of ``learner``, or a scikit-learn model.
-        y, x: The outcome, and the covariates as a frame or matrix. Factors become indicators.
+        y, x: The outcome, and the covariates as a frame or matrix.
         newx: The rows to predict for; by default ``x``.
         like_r: Give R's answer even where it is wrong: for rpart and BART, in rare cases.
 

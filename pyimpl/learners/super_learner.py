@@ -122,7 +122,7 @@ def super_learner(
     gets weight zero, with a warning.
 
     Args:
-        y, x: The outcome, and the covariates as a frame or matrix. Factors become indicators.
+        y, x: The outcome, and the covariates as a frame or matrix.
         sl_library: Names such as ``"SL.glm"``, results of ``learner``, or scikit-learn estimators.
             A tuple such as ``("SL.glm", "screen.corP")`` puts a learner behind screens.
         newx: The rows to predict for; by default ``x``.

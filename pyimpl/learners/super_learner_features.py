@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks, frames
-from pyimpl.design.levels import as_factor, label
+from pyimpl.design.levels import as_factor
 from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Floats
+from pyimpl.learners.interface import Factor, Kind
 
 _MOST_LEVELS = 1000
+_TRUTHS = pd.Index([False, True])
 
 
 def covariate_frame(data: Any, name: str) -> pd.DataFrame:
@@ -34,55 +36,35 @@ def covariate_frame(data: Any, name: str) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """How columns become numbers. ``coded`` has each factor's levels, and how many to skip."""
+    """How columns become numbers. A factor's are its values' positions among its ``levels``."""
 
     columns: tuple[Any, ...]
-    coded: dict[Any, tuple[pd.Index, int]]
+    factors: tuple[Factor, ...]
+    levels: dict[Any, pd.Index]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, *, intercept: bool = True) -> Features:
-        """Indicators as in R's ``~ .``; or as in ``~ . - 1``, where the first factor keeps all."""
-        coded: dict[Any, tuple[pd.Index, int]] = {}
-        for column, dtype in frame.dtypes.items():
+    def of(cls, frame: pd.DataFrame) -> Features:
+        factors, found = [], {}
+        for place, (column, dtype) in enumerate(frame.dtypes.items()):
             if dtype.kind not in "fiu" and (levels := _levels(frame[column], column)) is not None:
-                coded[column] = (levels, int(intercept or bool(coded)))
-        return cls(tuple(frame.columns), coded)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        names = []
-        for column in self.columns:
-            levels, skipped = self.coded.get(column, ([""], 0))
-            names += [f"{column}{label(level)}" for level in levels[skipped:]]
-        return tuple(names)
-
-    @property
-    def factors(self) -> tuple[range, ...]:
-        """The matrix's columns for each factor that has any."""
-        spans, stop = [], 0
-        for column in self.columns:
-            levels, skipped = self.coded.get(column, ([""], 0))
-            start, stop = stop, stop + len(levels) - skipped
-            if column in self.coded and stop > start:
-                spans.append(range(start, stop))
-        return tuple(spans)
+                factors.append(Factor(place, len(levels), _kind(dtype, levels)))
+                found[column] = levels
+        return cls(tuple(frame.columns), tuple(factors), found)
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
         """n by p, with each column contiguous."""
-        parts: list[Any] = []
-        for column in self.columns:
+        xt = np.empty((len(self.columns), len(frame)))
+        for row, column in zip(xt, self.columns, strict=True):
             values = frames.column(frame, column)
-            if column not in self.coded:
-                parts.append(frames.numeric(values, f"covariate {column!r}"))
+            if column not in self.levels:
+                row[:] = frames.numeric(values, f"covariate {column!r}")
                 continue
-            levels, skipped = self.coded[column]
-            codes = levels.get_indexer(values)
+            row[:] = codes = _codes(values, self.levels[column])
             if (codes < 0).any():
                 found = values[codes < 0].iloc[0]
                 problem = "missing values" if pd.isna(found) else f"the new level {found!r}"
                 raise DataError(f"covariate {column!r} has {problem}")
-            parts += [codes == code for code in range(skipped, len(levels))]
-        return np.array(parts, dtype=np.float64).reshape(len(parts), len(frame)).T
+        return xt.T
 
     def new_matrix(self, data: Any, name: str) -> Floats:
         """``matrix`` for other rows: a frame's columns go by name, and an array's by position."""
@@ -94,10 +76,25 @@ class Features:
         return self.matrix(frame)
 
 
+def _kind(dtype: Any, levels: pd.Index) -> Kind:
+    if levels is _TRUTHS:
+        return "logical"
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "ordered" if dtype.ordered else "unordered"
+    return "text"
+
+
+def _codes(values: pd.Series, levels: pd.Index) -> Any:
+    array = values.array
+    if isinstance(array, pd.Categorical) and array.categories.equals(levels):
+        return array.codes
+    return levels.get_indexer(values)
+
+
 def _levels(values: pd.Series, column: Any) -> pd.Index | None:
     """A factor's levels, used or not; None for numbers, however they are stored."""
     if pd.api.types.infer_dtype(values, skipna=True) == "boolean":
-        return pd.Index([False, True])
+        return _TRUTHS
     if frames.holds_numbers(frames.unwrapped(values)) or values.dtype.kind in "mM":
         return None
     levels = as_factor(frames.unwrapped(values), drop=False).categories

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,13 +33,18 @@ class Candidate:
 
     def screened(self, training: Training) -> tuple[Mask | slice, Training]:
         """The columns that pass the screen, and the training rows with only those."""
-        if self.screen is None:
+        if self.screen is None or defeats_screens(training):
             return slice(None), training
         columns = self.screen(training)
-        return columns, replace(training, x=training.x[:, columns], factors=())
+        return columns, training.columns(columns)
 
 
 Library = tuple[Candidate, ...]
+
+
+def defeats_screens(training: Training) -> bool:
+    """A factor has no correlation. As in R, a screen that meets one keeps every column."""
+    return any(factor.kind != "logical" for factor in training.factors)
 
 
 def as_library(entries: Any, name: str, like_r: bool) -> Library:

@@ -12,7 +12,7 @@ from pyimpl.errors import DataWarning, FitError
 from pyimpl.estimates import Floats
 from pyimpl.learners.interface import Fitted, Training
 from pyimpl.learners.super_learner_folds import Folds, outside
-from pyimpl.learners.super_learner_library import Library, Mask
+from pyimpl.learners.super_learner_library import Library, Mask, defeats_screens
 from pyimpl.learners.super_learner_methods import METHODS, Method
 from pyimpl.rng.stream import RStream
 
@@ -124,6 +124,8 @@ def stack(
     like_r: bool = False,
 ) -> Stack:
     """The Super Learner. It warns of failed candidates, and of weights that are all zero."""
+    if defeats_screens(training) and any(candidate.screen for candidate in library):
+        warnings.warn("screens cannot judge factors, so they keep every column", DataWarning, 3)
     cv_predictions, failures = cross_validate(library, training, folds, stream)
     fit = fit_library(library, training, new_x, stream)
     failures = {**fit.failures, **failures}

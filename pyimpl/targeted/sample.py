@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,11 @@ import pandas as pd
 
 from pyimpl.design import frames
 from pyimpl.design.frames import Integers
+from pyimpl.design.levels import label
+from pyimpl.design.polynomials import polynomial_contrasts
 from pyimpl.errors import ArgumentError, DataError, DataWarning, SeparationWarning
 from pyimpl.estimates import Floats
+from pyimpl.learners.codings import Coding
 from pyimpl.learners.super_learner_features import Features, covariate_frame
 
 
@@ -78,9 +82,10 @@ def read_sample(
     if len(seen) == 0 or seen.min() == seen.max():
         raise DataError(f"y does not vary among its {len(seen)} observed values")
 
-    features = Features.of(frame, intercept=False)
-    if len(set(features.names)) < len(features.names):
-        raise DataError(f"the names in w clash once factors are expanded: {features.names}")
+    features = Features.of(frame)
+    names = _expanded_names(features)
+    if len(set(names)) < len(names):
+        raise DataError(f"the names in w clash once factors are expanded: {names}")
     weights = np.ones(len(outcome))
     if obsweights is not None:
         weights = frames.weights(obsweights, "obsweights")
@@ -97,13 +102,25 @@ def read_sample(
         a=_treatment(a, len(outcome), like_r),
         z=None if z is None else frames.binary(z, "z"),
         delta=observed,
-        w=features.matrix(frame),
-        names=features.names,
-        factors={str(name): frame[name].reset_index(drop=True) for name in features.coded},
+        w=Coding.without_intercept(features.factors)(features.matrix(frame)),
+        names=names,
+        factors={str(name): frame[name].reset_index(drop=True) for name in features.levels},
         weights=weights,
         clusters=clusters,
         ids=ids,
     )
+
+
+def _expanded_names(features: Features) -> tuple[str, ...]:
+    """R's names for the columns of ``~ . - 1``."""
+    endings: list[Sequence[str]] = [[""]] * len(features.columns)
+    for later, (column, count, kind) in enumerate(features.factors):
+        labels = [label(level) for level in features.levels[features.columns[column]]]
+        endings[column] = labels[1:] if later else labels
+        if later and kind == "ordered" and count > 1:
+            endings[column] = polynomial_contrasts(count)[1]
+    pairs = zip(features.columns, endings, strict=True)
+    return tuple(f"{name}{ending}" for name, own in pairs for ending in own)
 
 
 def check_groups(sample: Sample, family: str) -> None:

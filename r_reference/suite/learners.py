@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from r_reference.strategies import SCALINGS, WEIGHTINGS, cohort, seeds
 from r_reference.suite.common import tool
 
 Options = Mapping[str, Any]
+Maker = Callable[[], Case]
 FAMILIES = ("binomial", "gaussian")
 _COVARIATES = ("treat", "x", "z", "age", "flag", "time")
 _NEW_ROWS = 12
+_EXTRAS = ("none", "constant", "copy")
 
 
 def _inputs(
@@ -55,6 +58,7 @@ def _simulated(
 ) -> Values:
     """``extra`` adds the constant column that tmle passes, a copy of another column, or factors.
 
+    "factors" are common enough for a regression; "levels" are those of ``_awkward_factors``.
     ``coarse`` rounds a continuous outcome to whole numbers, so that many cuts tie.
     """
     data = cohort(seed, n + _NEW_ROWS, **awkward)
@@ -72,7 +76,45 @@ def _simulated(
             factor = pd.Categorical.from_codes(codes, ["b", "c", "a"])
             inputs["x"].insert(1, label, factor[_NEW_ROWS:])
             inputs["newx"].insert(1, label, factor[:_NEW_ROWS])
+    if extra == "levels":
+        for place, (label, factor) in enumerate(_awkward_factors(data, seed).items()):
+            # R's regression forest fails on an ordered factor.
+            if (label, name, family) != ("grade", *_FOREST, "gaussian"):
+                inputs["x"].insert(min(place, 2), label, factor[_NEW_ROWS:])
+                inputs["newx"].insert(min(place, 2), label, factor[:_NEW_ROWS])
+    if extra == "levels" and name == "SL.rpart":
+        # New combinations of values reach nodes that never saw their level.
+        shifts = enumerate(inputs["x"].items())
+        inputs["newx"] = pd.DataFrame({key: x.array[np.roll(x.index, j)] for j, (key, x) in shifts})
     return inputs | {"seed": seed}
+
+
+def _awkward_factors(data: pd.DataFrame, seed: int) -> dict[str, Any]:
+    """Factors that go with the outcomes and each other, in an order that depends on the seed.
+
+    ``town`` has 9 to 14 levels, some rare and one only among the new rows; ``grade`` is ordered.
+    """
+    random = np.random.RandomState(seed ^ 2)
+    signal = data["score"].to_numpy() + 2 * data["y"].to_numpy()
+
+    def graded(count: int, noise: float) -> Any:
+        noisy = signal + noise * random.normal(size=len(data))
+        return count * (noisy.argsort(kind="stable").argsort() / len(data)) ** 1.5 // 1
+
+    count = 8 + seed % 6
+    town = random.permutation(count)[graded(count, 1.5).astype(int)]
+    town[:2] = count
+    coded = {
+        "town": (town, count + 1),
+        "grade": (graded(7, 1.5), 7),
+        "ward": (1 + graded(4, 1.0), 5),
+        "sex": (graded(2, 3.0), 2),
+    }
+    factors: dict[str, Any] = {"lone": graded(2, 3.0) == 1}
+    for label, (codes, size) in coded.items():
+        levels = list(ascii_lowercase[:size])
+        factors[label] = pd.Categorical.from_codes(codes.astype(int), levels, label == "grade")
+    return {label: factors[label] for label in random.permutation(list(factors)).tolist()}
 
 
 def _strategy(
@@ -80,7 +122,7 @@ def _strategy(
     options: st.SearchStrategy[Options] | None = None,
     rows: tuple[int, int] = (50, 130),
     weightings: Sequence[str] = (*WEIGHTINGS, "zeros"),
-    extras: Sequence[str] = ("none", "constant", "copy"),
+    extras: Sequence[str] = _EXTRAS,
 ) -> st.SearchStrategy[Values]:
     return st.builds(
         _simulated,
@@ -156,6 +198,44 @@ def _with_factors(name: str, **options: Any) -> Case:
     )
 
 
+def _with_levels(name: str, options: Options, *variants: tuple[int, str, str]) -> list[Maker]:
+    """A case of ``_awkward_factors`` for each seed, family and weighting."""
+
+    def make(seed: int, family: str, weighting: str) -> Case:
+        shape: Options = {"columns": 2, "extra": "levels", "weighting": weighting}
+        inputs = _simulated(name, seed, 100, family, options, **shape)
+        return Case(f"levels-{family}-{seed}", inputs)
+
+    return [partial(make, *variant) for variant in variants]
+
+
+def _recoded(id: str, name: str, recode: Callable[[pd.Series], pd.Series], **options: Any) -> Maker:
+    """The case of ``_with_factors``, with its factor ``band`` in another form."""
+
+    def make() -> Case:
+        inputs = _simulated(name, 1, 60, "gaussian", options, columns=2, extra="factors")
+        frames = {
+            key: inputs[key].assign(band=recode(inputs[key]["band"])) for key in ("x", "newx")
+        }
+        return Case(id, {**inputs, **frames})
+
+    return make
+
+
+def _one_new_level(band: pd.Series) -> pd.Series:
+    is_new = (band.index == 0) & (len(band) == _NEW_ROWS)
+    return band.cat.add_categories("d").mask(is_new, "d")
+
+
+def _one_word_among_new_rows(band: pd.Series) -> pd.Series:
+    return pd.Series(["c"] * _NEW_ROWS) if len(band) == _NEW_ROWS else band.astype(str)
+
+
+def _first_factor_is_binary(inputs: Values, _outputs: Values) -> bool:
+    factors = inputs["x"].select_dtypes(["category", "bool"])
+    return factors.shape[1] > 0 and factors.iloc[:, 0].nunique() == 2
+
+
 def _few_values() -> Case:
     """Nodes of one value have no gainful cut, which is where R's forest takes in stray rows."""
     return Case("few-values", _simulated(*_FOREST, 6, 150, "gaussian", {"ntree": 200}, coarse=True))
@@ -181,7 +261,7 @@ def _later(fit: Any, x: pd.DataFrame) -> Values:
 
 def _lasso_parts(fit: Any, x: pd.DataFrame) -> Values:
     lasso = fit.model
-    effects = lasso.coefficients * x.std().to_numpy()
+    effects = lasso.coefficients * lasso.coding(fit.features.matrix(x)).std(axis=0, ddof=1)
     return {"penalty": lasso.penalty, "least_risk": lasso.risks.min(), "effects": effects}
 
 
@@ -278,6 +358,7 @@ def _bart_cases() -> list[Case]:
     mislabelled = {**_simulated(_BART[0], 4, 80, "binomial", _SHORT_CHAINS), "family": "gaussian"}
     eventless = {**mislabelled, "y": 0 * mislabelled["y"], "family": "binomial"}
     cases = [*_cases(_BART, {"ndpost": 100}), Case("binary-as-gaussian", mislabelled)]
+    cases += [make() for make in _with_levels(_BART[0], _SHORT_CHAINS, (1, "gaussian", "unit"))]
     cases.append(Case("defaults", _simulated(_BART[0], 7, 60, "binomial", {})))
     cases.append(Case("no-events", {**eventless, "options": {**_SHORT_CHAINS, "sigest": 0.1}}))
     return [Case(case.id, {**case.inputs, **_CHAINS}) for case in cases]
@@ -298,8 +379,16 @@ PAIRS = [
         "stats",
         r="run_nudged",
         situations=_unsteady(1e-9),
-        cases=partial(_cases, _GLM, {}, _proportions("SL.glm"), _diverging),
-        strategy=_strategy(_GLM),
+        cases=partial(
+            _cases,
+            _GLM,
+            {},
+            _proportions("SL.glm"),
+            _diverging,
+            _recoded("new-level", "SL.glm", _one_new_level),
+            _recoded("ordered", _GLM[2], lambda band: band.cat.as_ordered()),
+        ),
+        strategy=_strategy(_GLM, extras=(*_EXTRAS, "factors")),
         benchmarks=_benchmarks(_GLM[1:], 50_000),
     ),
     _pair(
@@ -310,9 +399,7 @@ PAIRS = [
         cases=partial(
             _cases, _STEP, {}, _proportions("SL.step.interaction"), partial(_with_factors, _STEP[1])
         ),
-        strategy=_strategy(
-            _STEP, _optional(k=[1.0, 4.0]), extras=("none", "constant", "copy", "factors")
-        ),
+        strategy=_strategy(_STEP, _optional(k=[1.0, 4.0]), extras=(*_EXTRAS, "factors")),
         benchmarks=_benchmarks(_STEP, 8_000),
     ),
     _pair(
@@ -339,10 +426,21 @@ PAIRS = [
             {},
             _light_weights,
             partial(_with_factors, *_RPART),
+            _recoded("text", *_RPART, lambda band: band.astype(str), minsplit=5),
             _varied("deep", *_RPART, "binomial", cp=0, minsplit=4),
+            *_with_levels(
+                *_RPART,
+                {"cp": 0, "minsplit": 5},
+                (1, "binomial", "unit"),
+                (2, "gaussian", "zeros"),
+                (3, "binomial", "zeros"),
+                (4, "gaussian", "fractions"),
+            ),
         ),
         strategy=_strategy(
-            _RPART, _optional(cp=[0, 0.003, 0.05], minsplit=[3, 10], minbucket=[1, 4], maxdepth=[3])
+            _RPART,
+            _optional(cp=[0, 0.003, 0.05], minsplit=[3, 10], minbucket=[1, 4], maxdepth=[3]),
+            extras=(*_EXTRAS, "levels"),
         ),
         benchmarks=_benchmarks(_RPART, 50_000),
     ),
@@ -354,12 +452,27 @@ PAIRS = [
         r="run_forest",
         outputs=_later,
         cases=partial(
-            _cases, _FOREST, {}, _few_values, partial(_with_factors, *_FOREST, ntree=200)
+            _cases,
+            _FOREST,
+            {},
+            _few_values,
+            partial(_with_factors, *_FOREST, ntree=200),
+            *_with_levels(
+                *_FOREST,
+                {"ntree": 40},
+                (1, "binomial", "unit"),
+                (2, "binomial", "unit"),
+                (3, "gaussian", "unit"),
+            ),
+            _recoded("ordered", *_FOREST, lambda band: band.cat.as_ordered(), ntree=20),
+            _recoded("text", *_FOREST, lambda band: band.astype(str), ntree=20),
+            _recoded("text-lacking-a-level", *_FOREST, _one_word_among_new_rows, ntree=20),
         ),
         strategy=_strategy(
             _FOREST,
             _optional(mtry=[1, 2], nodesize=[1, 3, 10]).map(lambda chosen: {"ntree": 25, **chosen}),
             rows=(15, 130),
+            extras=(*_EXTRAS, "levels"),
         ),
         benchmarks=_benchmarks(_FOREST, 8_000, ntree=100),
     ),
@@ -370,13 +483,25 @@ PAIRS = [
         "glmnet",
         r="run_lasso",
         outputs=_lasso_parts,
+        situations={"the first factor has two levels": _first_factor_is_binary},
         cases=partial(
-            _cases, _LASSO, {}, _varied("net", *_LASSO, "binomial", alpha=0.5), _copied_column
+            _cases,
+            _LASSO,
+            {},
+            _varied("net", *_LASSO, "binomial", alpha=0.5),
+            _copied_column,
+            *_with_levels(
+                *_LASSO,
+                {},
+                (1, "binomial", "unit"),
+                (2, "gaussian", "counts"),
+                (3, "binomial", "unit"),
+            ),
         ),
         strategy=_strategy(
             _LASSO,
             _optional(alpha=[0.0, 0.3], nfolds=[4, 25], nlambda=[20], usemin=[False]),
-            extras=("none", "constant"),
+            extras=("none", "constant", "levels"),
         ),
         benchmarks=_benchmarks(_LASSO, 20_000),
     ),

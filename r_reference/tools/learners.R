@@ -46,7 +46,7 @@ run_lasso <- function(name, y, x, newx, family, weights, seed, options) {
   list(
     predictions = as.numeric(result$pred), next_uniform = runif(1), spread = sd(y),
     penalty = penalty, least_risk = min(fit$cvm),
-    effects = as.numeric(coef(fit, s = penalty))[-1] * unname(sapply(x, sd))
+    effects = as.numeric(coef(fit, s = penalty))[-1] * unname(apply(model.matrix(~ . - 1, x), 2, sd))
   )
 }
 
