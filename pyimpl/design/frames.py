@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyimpl.design.checks import shape, suggestion
-from pyimpl.design.levels import as_factor
+from pyimpl.design.levels import as_factor, factorize
 from pyimpl.errors import ArgumentError, DataError
 
 Floats = NDArray[np.float64]
@@ -250,7 +250,7 @@ def group_codes(
         factor = as_factor(values)
         codes, groups = factor.codes, factor.categories
     else:
-        codes, groups = pd.factorize(values)
+        codes, groups = factorize(values)
     if (codes < 0).any():
         raise DataError(f"{_described(value, name)} has {(codes < 0).sum()} missing values")
     return codes.astype(np.int64, copy=False), len(groups)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pyimpl.errors import DataError
 
+_LONG = 200
 # What precedes the letters in the Unicode collation that R uses outside the C locale.
 _BEFORE_LETTERS = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789"
 _RANK: dict[str, float] = {character: rank for rank, character in enumerate(_BEFORE_LETTERS)}
@@ -83,10 +84,19 @@ def as_factor(values: Any, *, drop: bool = True) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, categories, validate=False)
 
 
+def factorize(values: Any) -> tuple[NDArray[np.intp], Any]:
+    """``pd.factorize``: codes in order of first appearance, -1 if missing; and the values."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiu" and len(values) > _LONG:
+        from pyimpl.design import groups
+
+        return groups.factorize(values)
+    return pd.factorize(values)
+
+
 def coded(values: Any) -> tuple[NDArray[np.intp], list[Any]]:
     """Each element's position among the distinct values in R's order (-1 if missing), and those."""
     try:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = factorize(values)
         is_text = isinstance(distinct.dtype, pd.StringDtype)
         found = (distinct if is_text else np.asarray(distinct, dtype=object)).tolist()
         keys = [collation_key(value) if isinstance(value, str) else value for value in found]

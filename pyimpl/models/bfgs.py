@@ -79,11 +79,11 @@ def _backtrack(
     objective: Objective, point: Floats, value: float, gradient: Floats, direction: Floats
 ) -> tuple[Floats, float, Floats]:
     """The first of ever shorter steps that meets Armijo's condition, or no step at all."""
-    slope, length, here = direction @ gradient, 1.0, _RESOLUTION + point
+    slope, length, here = float(direction @ gradient), 1.0, (_RESOLUTION + point).tobytes()
     while -math.inf < slope < 0:
         step = length * direction
         trial = point + step
-        if (_RESOLUTION + trial == here).all():
+        if (_RESOLUTION + trial).tobytes() == here:
             break
         reached, new_gradient = objective(trial)
         if math.isfinite(reached) and reached <= value + slope * length * _SUFFICIENT_FALL:

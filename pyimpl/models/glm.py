@@ -34,7 +34,7 @@ from pyimpl.models.separation import unbounded_columns
 Fit = TypeVar("Fit", bound=GlmFit)
 
 # The epsilon at which the iteration drops aliased columns at lm's tolerance of 1e-7.
-_LM_EPSILON = 1e-4
+LM_EPSILON = 1e-4
 _MOST_HALVED_STEPS = 200
 
 
@@ -126,7 +126,7 @@ def lm(
         weights=design.extras.get("weights"),
         offset=design.extras.get("offset"),
         offset_column=offset if isinstance(offset, str) else None,
-        epsilon=_LM_EPSILON,
+        epsilon=LM_EPSILON,
         result=LmFit,
     )
     return _finished(fit, asked, singular_ok)

@@ -80,12 +80,13 @@ def maximize(
     converged = bool(aliased.all())
     while iterations < iter_max and not converged:
         iterations += 1
-        trial = expand(best + step)
+        moved = best + step
+        trial = expand(moved)
         usable = _is_finite(trial)
         level = abs(trial.loglik - here.loglik) <= eps * abs(trial.loglik)
         converged = usable and level
         if converged or (usable and trial.loglik >= here.loglik):
-            best, here, setbacks = best + step, trial, 0
+            best, here, setbacks = moved, trial, 0
             covariance = invert(here.information, floor)
             step = covariance @ here.score
         else:

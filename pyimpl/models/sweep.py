@@ -20,8 +20,7 @@ def invert(information: Floats, floor: Floats) -> Floats:
                 if i != k:
                     ratio = swept[i, k] / pivot
                     for j in range(size):
-                        if j != k:
-                            swept[i, j] -= ratio * swept[k, j]
+                        swept[i, j] -= ratio * swept[k, j]
             for i in range(size):
                 swept[i, k] = swept[k, i] = swept[k, i] / pivot
             swept[k, k] = -1.0 / pivot

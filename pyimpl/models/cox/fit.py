@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,7 +64,7 @@ class CoxFit(Regression):
 
     @property
     def nevent(self) -> int:
-        return len(self.likelihood.risk_sets.cases)
+        return len(self.likelihood.rows.cases)
 
     @property
     def iterations(self) -> int:
@@ -136,13 +135,12 @@ class CoxFit(Regression):
             "score": maximum.score_test,
         }
         if self.robust:
-            null = copy(self.likelihood)
-            null.offset = None if checks.flag(like_r, "like_r") else null.offset
-            scores = Hazard(null, self.start).score_residuals() * self.weights
+            rows = self.likelihood.rows
+            rows = rows._replace(offset=np.empty(0)) if checks.flag(like_r, "like_r") else rows
+            null = Hazard(self.likelihood.risk_sets, rows, self.start)
+            scores = null.score_residuals(self.weights, self.clusters)
             scores[maximum.aliased] = 0
-            statistics["robust score"] = _quadratic(
-                scores.sum(axis=1), outer_sum(scores, self.clusters)
-            )
+            statistics["robust score"] = _quadratic(scores.sum(axis=1), outer_sum(scores))
         df, values = int((~maximum.aliased).sum()), np.array(list(statistics.values()))
         columns = {"statistic": values, "df": df, "p_value": special.chdtrc(df, values.clip(0))}
         return pd.DataFrame(columns, index=list(statistics))
@@ -165,7 +163,7 @@ class CoxFit(Regression):
         if type in ("martingale", "deviance"):
             values = np.array([self.hazard.martingale() * weights, self.design.response[:, -1]])
         else:
-            values = self.hazard.score_residuals() * self.likelihood.spread[:, None] * weights
+            values = self.hazard.score_residuals(weights) * self.likelihood.spread[:, None]
             values = self.naive_var @ values if is_influence else values
         if collapse is not None:
             data, rows = self.design.data, self.design.rows
@@ -206,12 +204,12 @@ class CoxFit(Regression):
         """
         likelihood, risk_sets = self.likelihood, self.likelihood.risk_sets
         shift = self.slopes @ (self.means * checks.flag(centered, "centered") - likelihood.centre)
-        if likelihood.offset is not None:
-            shift += np.average(likelihood.offset, weights=self.weights)
+        if self.design.offset is not None:
+            shift += np.average(self.design.offset, weights=self.weights) - likelihood.offset_centre
         keys = np.unique(lexical(self.stratum, risk_sets.stop))
         strata = keys.real.astype(np.int64)
         spans = risk_sets.covering(np.full(len(keys), -np.inf), keys.imag, strata)
-        cumulative = spans.over_ranges(likelihood.steps.per_time(self.hazard.increments))
+        cumulative = spans.over_ranges(self.hazard.increments)
         table = pd.DataFrame({"hazard": cumulative * np.exp(shift), "time": keys.imag})
         if self.strata is not None:
             table["strata"] = pd.Categorical.from_codes(strata, self.strata.categories)

@@ -107,8 +107,8 @@ def coxph(
     is_robust, groups = _clustering(design, event, robust)
     covariance = maximum.covariance
     if is_robust:
-        scores = likelihood.hazard(maximum.coefficients).score_residuals()
-        covariance = outer_sum(covariance @ (scores if prior is None else scores * prior), groups)
+        scores = likelihood.hazard(maximum.coefficients).score_residuals(prior, groups)
+        covariance = outer_sum(covariance @ scores)
     return CoxFit(
         estimates=hazard_ratios(design.names, maximum, covariance, likelihood.spread),
         design=design,
@@ -198,9 +198,11 @@ def _clustering(design: Design, event: Any, robust: bool | None) -> tuple[bool, 
     labels = clusters[0] if clusters else extras.get("id")
     groups = None if labels is None else frames.group_codes(labels, "cluster")[0]
     if robust is None:
-        recurs = groups is not None and np.bincount(groups[event]).max() > 1
-        fractional = "weights" in extras and (extras["weights"] != extras["weights"].round()).any()
-        robust = bool(clusters or recurs or fractional)
+        robust = bool(
+            clusters
+            or (groups is not None and np.bincount(groups[event]).max() > 1)
+            or ("weights" in extras and (extras["weights"] != extras["weights"].round()).any())
+        )
     elif checks.flag(robust, "robust") and groups is None and design.response.shape[1] == 3:
         raise ArgumentError("a robust variance of (start, stop] rows needs cluster or id")
     elif clusters and not robust:

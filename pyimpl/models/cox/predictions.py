@@ -11,6 +11,7 @@ from pyimpl.design import checks
 from pyimpl.design.evaluate import evaluate
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.design.matrix import Design
+from pyimpl.design.modelframe import refuse_infinite
 from pyimpl.design.terms import expand
 from pyimpl.errors import DataError
 from pyimpl.models.cox.risk_sets import Ranges
@@ -73,7 +74,7 @@ def _centred(fit: CoxFit, design: Design, reference: str) -> Floats:
         return design.x
     if reference == "sample" or fit.strata is None:
         return design.x - fit.means
-    totals = cluster_totals(fit.design.x.T * fit.weights, fit.stratum)
+    totals = cluster_totals(fit.design.x.T, fit.stratum, fit.weights)
     means = (totals / np.bincount(fit.stratum, fit.weights)).T
     strata = _strata(fit, design)
     return np.where(strata[:, None] < 0, np.nan, design.x - means[strata])
@@ -103,6 +104,7 @@ def _expected(fit: CoxFit, design: Design, like_r: bool) -> tuple[Floats, Floats
     is_known = np.ones(len(strata), dtype=bool)
     if is_new:
         response = np.asarray(evaluate(str(design.response_name), design.data))
+        refuse_infinite(str(design.response_name), response)
         is_known = ~np.isnan(response[:, :-1]).any(axis=1) & (strata >= 0)
         start = response[:, 0] if response.shape[1] == 3 else np.full(len(strata), -np.inf)
         spans = risk_sets.covering(start, response[:, -2], strata)
@@ -114,14 +116,13 @@ def _expected(fit: CoxFit, design: Design, like_r: bool) -> tuple[Floats, Floats
         shift = fit.slopes @ (fit.means - likelihood.centre) - likelihood.offset_centre
         risk = (np.exp((design.x - fit.means) @ fit.slopes) + offset) * np.exp(shift)
     risk[~is_known] = np.nan
-    per_step = np.vstack([np.ones(len(hazard.totals)), 1 / hazard.totals, hazard.means])
-    per_time = likelihood.steps.per_time(per_step * hazard.increments)
+    per_time = hazard.increment_moments()
     covariance = np.nan_to_num(fit.estimates.covariance)
 
     def variance(ranges: Ranges) -> Floats:
         sums = ranges.over_ranges(per_time)
-        gradient = (x * sums[0][:, None] - sums[2:].T) * likelihood.spread
-        return sums[1] + row_sums(gradient @ covariance * gradient)
+        gradient = (x * sums[1][:, None] - sums[2:].T) * likelihood.spread
+        return sums[0] + row_sums(gradient @ covariance * gradient)
 
     if like_r:
         origin = risk_sets.time_strata.searchsorted(strata)
@@ -129,6 +130,6 @@ def _expected(fit: CoxFit, design: Design, like_r: bool) -> tuple[Floats, Floats
         variances = variance(upper) - variance(lower)
     else:
         variances = variance(spans)
-    exposure = spans.over_ranges(per_time[0]) if is_new else hazard.exposure
+    exposure = spans.over_ranges(hazard.increments) if is_new else hazard.exposure
     with np.errstate(invalid="ignore"):
         return risk * exposure, risk * np.sqrt(variances)
