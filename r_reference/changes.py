@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from r_reference.results import Check, Comparison, Run, format_digits
+from r_reference.results import Check, Comparison, Run, Verdict, format_digits
 
 
 @dataclass(frozen=True)
 class Change:
-    """``moved`` is "Python", "reference", "both", "verdict", "added" or "removed"."""
+    """``moved`` is "Python", "reference", "both", "verdict", "tolerance", "added" or "removed".
+
+    What is new and does not pass is a change of verdict, so that "added" is always harmless.
+    """
 
     check: str
     case: str
@@ -36,7 +39,8 @@ def changes(old: Run, new: Run) -> list[Change]:
         elif name in before:
             found.append(Change(name, "", "", "removed", before[name].verdict, ""))
         else:
-            found.append(Change(name, "", "", "added", "", after[name].verdict))
+            moved = "added" if after[name].passed else "verdict"
+            found.append(Change(name, "", "", moved, "", _standing(after[name])))
     return found
 
 
@@ -50,10 +54,14 @@ def _by_name(run: Run) -> dict[str, Check]:
     return checks
 
 
+def _standing(check: Check) -> str:
+    why = "; ".join(filter(None, [*check.faults, check.not_run]))
+    return f"{check.verdict} {why}".strip()
+
+
 def _within(old: Check, new: Check) -> Iterator[Change]:
-    if old.verdict != new.verdict:
-        why = "; ".join(filter(None, [*new.faults, new.not_run]))
-        yield Change(new.name, "", "", "verdict", old.verdict, f"{new.verdict} {why}".strip())
+    if _standing(old) != _standing(new):
+        yield Change(new.name, "", "", "verdict", _standing(old), _standing(new))
     if not (old.comparisons and new.comparisons):
         return
     before, after = ({(c.case, c.output): c for c in check.comparisons} for check in (old, new))
@@ -61,11 +69,15 @@ def _within(old: Check, new: Check) -> Iterator[Change]:
         was, now = before.get(key), after.get(key)
         if moved := _moved(was, now):
             yield Change(new.name, *key, moved, _state(was), _state(now))
+        if was and now and was.tolerance and now.tolerance and was.tolerance != now.tolerance:
+            yield Change(new.name, *key, "tolerance", was.tolerance, now.tolerance)
 
 
 def _moved(was: Comparison | None, now: Comparison | None) -> str:
-    if was is None or now is None:
-        return "added" if was is None else "removed"
+    if now is None:
+        return "removed"
+    if was is None:
+        return "verdict" if now.verdict is Verdict.DIFFERS else "added"
     if was.port_checksum and now.port_checksum:
         port = was.port_checksum != now.port_checksum
         reference = was.reference_checksum != now.reference_checksum

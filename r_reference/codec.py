@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from r_reference import values
+from r_reference import files, values
 from r_reference.errors import TransferError
-from r_reference.files import checksum as checksum
 from r_reference.pairs import Dataset
 
 _SPECIAL = {"NA": math.nan, "NaN": values.NAN, "Inf": math.inf, "-Inf": -math.inf}
@@ -62,6 +61,10 @@ def encode(value: Any) -> Any:
         case dt.date():
             return {"type": "date", "value": value.isoformat()}
     raise TransferError(f"a {type(value).__name__} cannot be recorded")
+
+
+def checksum(value: Any) -> str:
+    return files.checksum(encode(value))
 
 
 def decode(encoded: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -15,9 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from r_reference import values
+from r_reference.conditions import compare_refusals, compare_warnings
 from r_reference.errors import UsageError
 from r_reference.grids import Grid, MismatchError, aligned, as_grid
-from r_reference.pairs import Condition, Outcome, Pair, Values
+from r_reference.pairs import Outcome, Pair, Values
 from r_reference.results import ALL_DIGITS, Comparison, Verdict
 from r_reference.tolerances import Close, Exact, Magnitude, MonteCarlo, Printed, Tolerance
 
@@ -44,7 +44,7 @@ def compare_outcomes(
     """Compare refusals, or else values and warnings. ``port_is_r`` compares R with itself."""
     side = "r" if port_is_r else "python"
     if port.error is not None or reference.error is not None:
-        return [_refusals(pair.conditions, case, port.error, reference.error, side)]
+        return [compare_refusals(pair.conditions, case, port.error, reference.error, side)]
     unpaired = {name for name in pair.context if port_is_r or name not in port.values}
     ours, theirs = (
         {name: value for name, value in outcome.values.items() if name not in unpaired}
@@ -55,7 +55,7 @@ def compare_outcomes(
     )
     if port.warnings or reference.warnings:
         comparisons.append(
-            _warnings(pair.conditions, case, port.warnings, reference.warnings, side)
+            compare_warnings(pair.conditions, case, port.warnings, reference.warnings, side)
         )
     return comparisons
 
@@ -79,7 +79,7 @@ def compare_values(
                 raise MismatchError(f"the {'port' if ours is _ABSENT else 'reference'} lacks it")
             if tolerance is None:
                 raise MismatchError("it has no tolerance")
-            comparison = compare_output(ours, theirs, tolerance, context or reference)
+            comparison = _compare_output(ours, theirs, tolerance, context or reference)
         except MismatchError as error:
             comparison = Comparison("", "", Verdict.DIFFERS, mismatch=str(error))
         comparisons.append(replace(comparison, case=case, output=name))
@@ -129,11 +129,19 @@ def _is_nested(value: Any) -> bool:
     return isinstance(value, Mapping)
 
 
-def compare_output(port: Any, reference: Any, tolerance: Tolerance, context: Values) -> Comparison:
+def _compare_output(port: Any, reference: Any, tolerance: Tolerance, context: Values) -> Comparison:
     """Compare one output; raises ``MismatchError`` if the two cannot be aligned."""
     theirs = as_grid(pd.Series(reference) if isinstance(reference, dict) else reference)
     ours = aligned(as_grid(pd.Series(port) if isinstance(port, dict) else port), theirs)
-    present = ~(ours.missing & theirs.missing).ravel()
+    found = _elements(ours, theirs, tolerance, context)
+    if not ours.mismatch:
+        return found
+    mismatch = "; ".join(filter(None, [ours.mismatch, found.mismatch]))
+    return replace(found, verdict=Verdict.DIFFERS, digits=0.0, mismatch=mismatch)
+
+
+def _elements(ours: Grid, theirs: Grid, tolerance: Tolerance, context: Values) -> Comparison:
+    present = ~(ours.missing & theirs.missing | ours.lacking).ravel()
     found = Comparison(
         "",
         "",
@@ -221,9 +229,11 @@ def _allowance(tolerance: Tolerance, reference: Grid, context: Values) -> tuple[
 def _magnitude(read: Magnitude, reference: Grid, context: Values) -> NDArray[np.float64]:
     with np.errstate(all="ignore"):
         value = read(context)
-    grid = as_grid(value)
+    grid = as_grid(values.native(value))
     if grid.labels[0] and grid.cells.shape == reference.cells.shape:
         grid = aligned(grid, reference)
+        if grid.mismatch:
+            raise MismatchError("the tolerance's scale has other names than the output")
     # An infinite or missing scale must not let everything pass.
     cells = np.nan_to_num(abs(grid.cells), nan=0.0, posinf=0.0)
     return np.broadcast_to(cells, reference.cells.shape)
@@ -235,59 +245,3 @@ def _checksum(grid: Grid) -> str:
     else:
         content = np.where(grid.missing, np.nan, grid.cells).tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _category(conditions: Mapping[str, Condition], message: str, side: str) -> str | None:
-    for name, condition in conditions.items():
-        pattern = getattr(condition, side)
-        if pattern is not None and re.search(pattern, message):
-            return name
-    return None
-
-
-def _refusals(
-    conditions: Mapping[str, Condition],
-    case: str,
-    port: str | None,
-    reference: str | None,
-    side: str,
-) -> Comparison:
-    found = Comparison(case, "error", Verdict.DIFFERS, port=port or "", reference=reference or "")
-    if port is None:
-        return replace(found, mismatch=f"only R refuses: {reference}")
-    if reference is None:
-        return replace(found, mismatch=f"only the port refuses: {port}")
-    category = _category(conditions, reference, "r")
-    if category is None or category != _category(conditions, port, side):
-        return replace(
-            found, mismatch=f"no one condition covers R's {reference!r} and the port's {port!r}"
-        )
-    return replace(found, verdict=Verdict.AGREES, tolerance="same category", reason=category)
-
-
-def _warnings(
-    conditions: Mapping[str, Condition],
-    case: str,
-    port: tuple[str, ...],
-    reference: tuple[str, ...],
-    side: str,
-) -> Comparison:
-    ours = {_category(conditions, message, side): message for message in port}
-    theirs = {_category(conditions, message, "r"): message for message in reference}
-    problems = [
-        f"no condition covers {who}'s warning {message!r}"
-        if category is None
-        else f"only {who} warns of {category}: {message}"
-        for who, own, other in (("R", theirs, ours), ("the port", ours, theirs))
-        for category, message in own.items()
-        if category is None or not (category in other or conditions[category].one_sided)
-    ]
-    return Comparison(
-        case,
-        "warnings",
-        Verdict.DIFFERS if problems else Verdict.AGREES,
-        port="; ".join(port),
-        reference="; ".join(reference),
-        mismatch="; ".join(problems),
-        tolerance="same categories",
-    )

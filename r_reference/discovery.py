@@ -5,19 +5,21 @@ from __future__ import annotations
 import importlib
 import runpy
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, ValuesView
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from types import GeneratorType
 from typing import Any
 
-from r_reference.errors import UsageError
+from r_reference.errors import UsageError, described
 from r_reference.pairs import Pair
 from r_reference.project import settings
 from r_reference.suites import Suite
 from r_reference.tables import Table
 from r_reference.translations import Translation
 
+_GROUP = "rparity.suites"
 _MAX_DEPTH = 5
 
 
@@ -28,6 +30,7 @@ def load_suites(references: Sequence[str] = ()) -> list[Suite]:
         project = settings()
         root, references = project.root, project.suites
     if not references:
+        _say_none_is_named()
         return _installed()
     # A command does not have the project on its path, as `python -m` would.
     sys.path.append(str(root))
@@ -40,8 +43,16 @@ def load_translations(references: Sequence[str] = ()) -> list[Translation]:
     return [translation for suite in suites for translation in suite.translations]
 
 
+def _say_none_is_named() -> None:
+    """Or the author of a port could take another package's verdicts for those of their own."""
+    names = ", ".join(point.name for point in metadata.entry_points(group=_GROUP))
+    print(
+        f"No suite is named under [tool.rparity]; using those installed: {names}", file=sys.stderr
+    )
+
+
 def _installed() -> list[Suite]:
-    return [point.load() for point in metadata.entry_points(group="rparity.suites")]
+    return [point.load() for point in metadata.entry_points(group=_GROUP)]
 
 
 def _load(reference: str, root: Path) -> list[Suite]:
@@ -56,8 +67,7 @@ def _load(reference: str, root: Path) -> list[Suite]:
             return suites
         suite = getattr(importlib.import_module(module), name or "SUITE")
     except Exception as error:  # The user's module may fail in any way.
-        cause = f"{type(error).__name__}: {error}"
-        raise UsageError(f"cannot load the suite {reference!r}: {cause}") from error
+        raise UsageError(f"cannot load the suite {reference!r}: {described(error)}") from error
     if not isinstance(suite, Suite):
         raise UsageError(f"{reference} is a {type(suite).__name__}, not a Suite")
     return [suite]
@@ -67,10 +77,10 @@ def declared_in(value: Any, depth: int = 0) -> list[Suite | Pair | Table]:
     """What a test file's variable declares: a pair, a table, a suite, or collections of them."""
     if isinstance(value, Suite | Pair | Table):
         return [value]
-    if isinstance(value, GeneratorType):
-        raise UsageError("a test variable holds a generator, which hides its pairs; make it a list")
+    if isinstance(value, GeneratorType | map | filter | chain):
+        raise UsageError("a test variable holds an iterator, which hides its pairs; make it a list")
     parts = value.values() if isinstance(value, dict) else value
-    if depth == _MAX_DEPTH or not isinstance(value, dict | list | tuple):
+    if depth == _MAX_DEPTH or not isinstance(value, dict | list | tuple | ValuesView):
         return []
     return [item for part in parts for item in declared_in(part, depth + 1)]
 

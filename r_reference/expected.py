@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +11,9 @@ import pandas as pd
 
 from r_reference import values
 from r_reference.errors import UsageError
-from r_reference.published import read_published, row_labels
+from r_reference.published import as_number, read_published, row_labels
 from r_reference.tables import Computed, Place, Table, TableRun
 from r_reference.tolerances import Close, Exact, Printed
-
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def expected_csv(
@@ -41,7 +37,8 @@ def expected_csv(
         by_cell = {}
         if isinstance(tolerance, Printed) and tolerance.decimals is None:
             by_cell = {at: replace(tolerance, decimals=n) for at, n in _decimals(published).items()}
-        return {at: Computed(v, by_cell.get(at, tolerance)) for at, v in _cells(result).items()}
+        cells = _cells(result, list(dict.fromkeys(row for row, _ in published)))
+        return {at: Computed(value, by_cell.get(at, tolerance)) for at, value in cells.items()}
 
     return Table(
         name, title=f"expected values in {Path(path).name}", published=Path(path), compute=compute
@@ -54,7 +51,8 @@ def _decimals(published: Mapping[Place, str]) -> dict[Place, int]:
     A column was rounded either to its most decimals or to its most significant digits, and the
     coarser of the two counts. A column of whole numbers takes them from the whole file.
     """
-    numbers = {at: Decimal(text) for at, text in published.items() if _NUMBER.fullmatch(text)}
+    read = {at: as_number(text) for at, text in published.items()}
+    numbers = {at: number[1] for at, number in read.items() if number and not number[0]}
     shapes = {at: (-int(n.as_tuple().exponent), n.as_tuple().digits) for at, n in numbers.items()}
     if not shapes or any(decimals > 0 and not digits[-1] for decimals, digits in shapes.values()):
         return {}  # A file that has a trailing zero has lost none.
@@ -70,11 +68,20 @@ def _decimals(published: Mapping[Place, str]) -> dict[Place, int]:
     return restored
 
 
-def _cells(frame: pd.DataFrame) -> dict[Place, float | str]:
+def _cells(frame: pd.DataFrame, published_rows: list[str]) -> dict[Place, float | str]:
     labels = values.text_labels(frame.index)
+    keys = values.index_keys(frame.index)
+    if labels is None and keys is not None and sorted(keys) == sorted(published_rows):
+        labels = keys
     if labels is None and frame.shape[1] > 1:
         labels = row_labels([str(cell) for cell in frame.iloc[:, 0]])
         frame = frame if labels is None else frame.iloc[:, 1:]
+    if (
+        labels is None
+        and len(frame) == len(published_rows)
+        and all(map(str.isdigit, published_rows))
+    ):
+        labels = published_rows
     rows = labels or [str(number) for number in range(1, len(frame) + 1)]
     cells = {
         (row, str(name)): _cell(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import hashlib
 import json
 import os
@@ -24,6 +25,9 @@ _UNREADABLE = (
     LookupError,
     AttributeError,
     OverflowError,
+    RecursionError,
+    MemoryError,
+    csv.Error,
     SyntaxError,  # numpy's answer to a malformed dtype
 )
 
@@ -72,14 +76,29 @@ def reading(path: Path, kind: str) -> Iterator[str]:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
         yield path.read_text(encoding="utf-8-sig")
-    except KeyError as error:
-        raise StoredFileError(f"cannot read the {kind} {path}: it lacks {error}") from error
-    except RecursionError:
-        raise StoredFileError(f"cannot read the {kind} {path}: it nests too deeply") from None
-    except MemoryError:
-        raise StoredFileError(f"cannot read the {kind} {path}: it overfills the memory") from None
     except _UNREADABLE as error:
-        raise StoredFileError(f"cannot read the {kind} {path}: {error}") from error
+        raise StoredFileError(f"cannot read the {kind} {path}: {_cause(error)}") from error
+
+
+def read_text(path: Path, kind: str) -> str:
+    with reading(path, kind) as text:
+        return text
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case KeyError():
+            return f"it lacks {error}"
+        case RecursionError():
+            return "it nests too deeply"
+        case MemoryError():
+            return "it overfills the memory"
+        case UnicodeDecodeError():
+            line = error.object.count(b"\n", 0, error.start) + 1
+            return f"line {line} is not UTF-8 text; save the file as UTF-8"
+        case OSError() if error.strerror:
+            return error.strerror
+    return str(error)
 
 
 def check_format(document: Any, current: int) -> None:

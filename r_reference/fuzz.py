@@ -5,7 +5,6 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,12 @@ from hypothesis import HealthCheck, Phase
 
 from r_reference import codec, recordings
 from r_reference.bridge import RSession
-from r_reference.errors import RError, TransferError, UsageError, WorkerError
+from r_reference.errors import NO_ANSWER, MissingPackageError, UsageError
 from r_reference.pairs import Case, Outcome, Pair, Values
-from r_reference.recordings import Recording
 from r_reference.results import Check, Comparison, Verdict
-from r_reference.sides import MissingPackageError, judge, r_versions, run_r, vacuous
+from r_reference.sides import concluded, judge, r_versions, run_r
+from r_reference.staleness import FOUND, stamped
 from r_reference.suites import Suite
-from r_reference.verify import FOUND, dataset_checksums
 
 _SHRINK_SECONDS = 30
 
@@ -67,11 +65,11 @@ def fuzz(
 ) -> Check:
     """Compare up to ``examples`` inputs. The smallest failure is saved under ``reproducers``."""
     if pair.strategy is None:
-        return replace(suite.blank_check(pair), not_run="the pair has no strategy")
+        return suite.check(pair, not_run="the pair has no strategy")
     try:
         versions = r_versions(session, pair)
     except MissingPackageError as error:
-        return replace(suite.blank_check(pair), not_run=str(error))
+        return suite.check(pair, not_run=str(error))
     seed = secrets.randbelow(2**31) if seed is None else seed
     search = _Search(suite, pair, session)
     faults = []
@@ -88,20 +86,9 @@ def fuzz(
     if search.failure is not None and reproducers is not None:
         case = search.failure[0]
         path = reproducers / f"{pair.name.replace('/', '-')}-{case.id}.json"
-        datasets = dataset_checksums(suite, [case])
-        recordings.save(
-            Recording(pair.name, pair.r_function.checksum, versions, datasets, [search.failure]),
-            path,
-        )
+        recordings.save(stamped(suite, pair, versions, [search.failure]), path)
         notes.append(f"reproducer: {path}")
-    faults = faults or vacuous(pair, comparisons)
-    return replace(
-        suite.blank_check(pair),
-        comparisons=comparisons,
-        faults=faults,
-        notes=notes,
-        versions=versions,
-    )
+    return concluded(suite, pair, comparisons, faults, notes=notes, versions=versions)
 
 
 class _Search:
@@ -118,10 +105,10 @@ class _Search:
     def attempt(self, inputs: Values) -> None:
         if self.fault or time.monotonic() > self.stop_at:
             raise _DiffersError  # Ends the shrinking, which must not wait for a hanging R again.
-        case = Case(FOUND + codec.checksum(codec.encode(inputs))[:10], inputs)
+        case = Case(FOUND + codec.checksum(inputs)[:10], inputs)
         try:
             outcome = run_r(self.session, self.pair, self.suite.resolve(inputs))
-        except (WorkerError, RError, TransferError) as error:
+        except NO_ANSWER as error:
             self.fault = f"{case.id}: {error}"
             self.failure = self.failure or (case, Outcome(error=str(error)))
             raise _DiffersError from error

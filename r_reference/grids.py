@@ -26,12 +26,15 @@ class Grid:
     """``cells`` are doubles, or else text with None for missing.
 
     ``keys`` spell an index of numbers or booleans as R would, in case its twin has them as names.
+    After alignment, ``lacking`` marks the cells whose names it does not have.
     """
 
     cells: NDArray[Any]
     labels: tuple[list[str] | None, ...]
     levels: list[str] | None = None
     keys: tuple[list[str] | None, ...] = ()
+    lacking: NDArray[np.bool_] | np.bool_ = np.False_
+    mismatch: str = ""
 
     @property
     def is_text(self) -> bool:
@@ -72,8 +75,6 @@ def as_grid(value: Any) -> Grid:
         return Grid(
             _cells(values.storage(value)), (_labels(value.index),), levels, (_keys(value.index),)
         )
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.where(np.ma.getmaskarray(value), np.array(None), value.data)
     is_array = hasattr(value, "__array__")
     array = np.atleast_1d(np.asarray(value) if is_array else np.array(value, dtype=object))
     return Grid(_cells(array.ravel()).reshape(array.shape), (None,) * array.ndim)
@@ -88,10 +89,7 @@ def _labels(index: pd.Index) -> list[str] | None:
 
 
 def _keys(index: pd.Index) -> list[str] | None:
-    is_position = isinstance(index, pd.RangeIndex) and index.step > 0
-    if is_position or _labels(index) is not None:
-        return None
-    return [values.level_label(key) for key in index]
+    return values.index_keys(index) if _labels(index) is None else None
 
 
 def _cells(column: Any) -> NDArray[Any]:
@@ -115,21 +113,29 @@ def _as_text(element: Any) -> str | None:
 
 
 def aligned(port: Grid, reference: Grid) -> Grid:
-    """The port's output in the reference's layout: by name where both have names."""
+    """The port's output in the reference's layout: by name where both have names.
+
+    Unlike names or levels go into ``mismatch``, and what both sides have is laid out all the same.
+    Otherwise a ledger entry for one missing term would excuse any error in the others.
+    """
     if port.cells.size == reference.cells.size == 0 and not any(port.labels + reference.labels):
         return replace(reference, cells=port.cells.reshape(reference.cells.shape))
     port = _with_keys_as_names(port, reference)
     if port.cells.ndim != reference.cells.ndim:
         port = _reshaped(port, reference)
-    cells = port.cells
+    cells, lacking, mismatches = port.cells, np.zeros(reference.cells.shape, bool), []
     for axis, (ours, theirs) in enumerate(zip(port.labels, reference.labels, strict=True)):
         if ours is not None and theirs is not None and ours != theirs:
-            cells = cells.take(_order(ours, theirs), axis=axis)
+            order, mismatch = _order(ours, theirs)
+            cells = cells.take(order, axis=axis)
+            lacking.swapaxes(0, axis)[order < 0] = True
+            mismatches.append(mismatch)
     if cells.shape != reference.cells.shape:
         raise MismatchError(_shapes(port, reference))
     if None not in (port.levels, reference.levels) and port.levels != reference.levels:
-        raise MismatchError(f"the port's levels are {port.levels}, not {reference.levels}")
-    return Grid(cells, reference.labels)
+        mismatches.append(f"the port's levels are {port.levels}, not {reference.levels}")
+    mismatch = "; ".join(filter(None, mismatches))
+    return Grid(cells, reference.labels, lacking=lacking, mismatch=mismatch)
 
 
 def _with_keys_as_names(port: Grid, reference: Grid) -> Grid:
@@ -161,16 +167,18 @@ def _reshaped(port: Grid, reference: Grid) -> Grid:
     return Grid(port.cells.reshape(theirs), labels, port.levels)
 
 
-def _order(ours: list[str], theirs: list[str]) -> list[int]:
+def _order(ours: list[str], theirs: list[str]) -> tuple[NDArray[np.intp], str]:
+    """Where each of their names stands among ours, or -1; and in words, what one side lacks."""
     lacking, extra = Counter(theirs) - Counter(ours), Counter(ours) - Counter(theirs)
-    if lacking or extra:
-        parts = [
-            f"{verb} {list(names)[:5]}"
-            for verb, names in (("lacks", lacking), ("adds", extra))
-            if names
-        ]
-        raise MismatchError("the port " + " and ".join(parts))
+    parts = [
+        f"{verb} {list(names)[:5]}"
+        for verb, names in (("lacks", lacking), ("adds", extra))
+        if names
+    ]
+    mismatch = "the port " + " and ".join(parts) if parts else ""
     position = {name: i for i, name in enumerate(ours)}
-    if len(position) < len(ours):
-        raise MismatchError("names repeat and come in another order, so they cannot be aligned")
-    return [position[name] for name in theirs]
+    if not ours or len(position) < len(ours) or len(set(theirs)) < len(theirs):
+        raise MismatchError(
+            mismatch or "names repeat and come in another order, so they cannot be aligned"
+        )
+    return np.array([position.get(name, -1) for name in theirs]), mismatch

@@ -61,6 +61,10 @@ def cell_name(comparison: Comparison) -> str:
     return f"{comparison.case} | {comparison.output}"
 
 
+def is_witness(witness: str, comparison: Comparison, *, in_table: bool) -> bool:
+    return witness == (cell_name(comparison) if in_table else comparison.case)
+
+
 def load(path: Path) -> list[Discrepancy]:
     with reading(path, "ledger") as text:
         document = tomllib.loads(text)
@@ -143,9 +147,7 @@ def unwitnessed(
     """A fault for each entry whose witness is gone or no longer shows its difference."""
     faults = []
     for entry in entries:
-        witnesses = [
-            c for c in comparisons if (cell_name(c) if in_table else c.case) == entry.witness
-        ]
+        witnesses = [c for c in comparisons if is_witness(entry.witness, c, in_table=in_table)]
         if not witnesses:
             faults.append(f"ledger entry {entry.id}: there is no witness {entry.witness!r}")
         elif not entry.by_rounding and not any(

@@ -1,4 +1,4 @@
-"""A project's settings: the ``[tool.rparity]`` table of the nearest ``pyproject.toml``."""
+"""A project's settings: the nearest ``[tool.rparity]`` table in a ``pyproject.toml``."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from r_reference.errors import UsageError
-from r_reference.files import reading, write_atomically
+from r_reference.files import read_text, reading, write_atomically
 
 _EXAMPLE = '''"""Parity with R. `pytest --parity=record` records; `pytest` replays."""
 
@@ -46,19 +46,23 @@ class Settings:
 def settings() -> Settings:
     here = Path.cwd()
     for folder in (here, *here.parents):
-        if (path := folder / "pyproject.toml").is_file():
-            with reading(path, "settings in") as text:
-                table = tomllib.loads(text).get("tool", {}).get("rparity", {})
-                for key, names in table.items():
-                    if key not in {"suites", "r-packages"} or not isinstance(names, list):
-                        raise ValueError(
-                            "[tool.rparity] takes the lists suites and r-packages; "
-                            f"got {key} = {names!r}"
-                        )
-                return Settings(
-                    folder, (*table.get("suites", ()),), (*table.get("r-packages", ()),)
-                )
+        if (table := _table_in(folder / "pyproject.toml")) is not None:
+            return Settings(folder, (*table.get("suites", ()),), (*table.get("r-packages", ()),))
     return Settings(here)
+
+
+def _table_in(path: Path) -> dict[str, list[str]] | None:
+    if not path.is_file():
+        return None
+    with reading(path, "settings in") as text:
+        table = tomllib.loads(text).get("tool", {}).get("rparity")
+        for key, names in (table or {}).items():
+            is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
+            if key not in {"suites", "r-packages"} or not is_list:
+                raise ValueError(
+                    f"[tool.rparity] takes the lists suites and r-packages; got {key} = {names!r}"
+                )
+        return table
 
 
 def write_example(folder: Path) -> list[Path]:
@@ -66,11 +70,9 @@ def write_example(folder: Path) -> list[Path]:
     test, pyproject = folder / _EXAMPLE_PATH, folder / "pyproject.toml"
     if test.exists():
         raise UsageError(f"{test} exists already")
-    before = ""
-    if pyproject.exists():
-        with reading(pyproject, "settings in") as before:
-            if "rparity" in tomllib.loads(before).get("tool", {}):
-                raise UsageError(f"{pyproject} has a [tool.rparity] table already")
+    if _table_in(pyproject) is not None:
+        raise UsageError(f"{pyproject} has a [tool.rparity] table already")
+    before = read_text(pyproject, "settings in") if pyproject.exists() else ""
     write_atomically(test, _EXAMPLE)
     write_atomically(pyproject, f"{before.rstrip()}\n\n{_TABLE}".lstrip("\n"))
     return [test, pyproject]

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 
 from r_reference.files import reading
 from r_reference.tables import Place
 
+WORDS = {"": math.nan, "NA": math.nan, "NaN": math.nan, "Inf": math.inf, "-Inf": -math.inf}
+WORDS |= {word.lower(): WORDS[word] for word in ("NaN", "Inf", "-Inf")}  # As Python writes them.
+_NUMBER = re.compile(r"([<>]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)")
 _LONG_FORM = ("row", "column", "published")
-_DECIMAL_COMMA = re.compile(r"[<>]?\s*[-+]?\d*,\d+([eE][-+]?\d+)?")
-_DECIMAL_POINT = re.compile(r"[<>]?\s*[-+]?\d*\.\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_DECIMAL_COMMA = re.compile(r"[<>]?\s*[-−+]?\d*,\d+([eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[<>]?\s*[-−+]?\d*\.\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_published(path: Path) -> dict[Place, str]:
     """Each cell's text by its row and column, in the file's order."""
     with reading(Path(path), "table") as text:
-        try:
-            separator, (header, *rows) = _split(text)
-        except csv.Error as error:
-            raise ValueError(error) from error
+        separator, (header, *rows) = _split(text)
         lowered = [name.lower() for name in header]
         if set(_LONG_FORM) <= set(lowered):
             triples = [[row[lowered.index(name)] for name in _LONG_FORM] for row in rows]
@@ -39,6 +41,7 @@ def read_published(path: Path) -> dict[Place, str]:
 
 def _split(text: str) -> tuple[str, list[list[str]]]:
     """The separator, and the lines from the header on, all of one length."""
+    text = re.sub(r"\Asep=.\n", "", text)  # A hint to Excel.
     readings = {
         separator: [
             cells
@@ -50,7 +53,8 @@ def _split(text: str) -> tuple[str, list[list[str]]]:
     # A comma may be a decimal mark, so it separates only where nothing else splits the last line.
     separator = next((s for s, lines in readings.items() if lines and _is_split(lines[-1])), ",")
     lines = readings[separator]
-    while lines and _is_title(lines[0], lines[1:]):
+    width = max((at for line in lines for at, cell in enumerate(line, 1) if cell), default=0)
+    while _is_title(lines, width):
         del lines[0]
     if len(lines) < 2:
         raise ValueError("it needs a header and at least one row")
@@ -63,7 +67,22 @@ def _split(text: str) -> tuple[str, list[list[str]]]:
                 f"and the header {len(lines[0])}"
             )
     filled = [at for at in range(len(lines[0])) if any(line[at] for line in lines)]
-    return separator, [[line[at] for at in filled] for line in lines]
+    lines = [[line[at] for at in filled] for line in lines]
+    _check_header(lines)
+    return separator, lines
+
+
+def _check_header(lines: Sequence[Sequence[str]]) -> None:
+    header, first, *rest = lines
+    if "" in header[1:]:
+        raise ValueError(
+            f"column {header.index('', 1) + 1} has no heading in {header}; "
+            "the header must be one line that names each column"
+        )
+    if len(header) == 1 and rest and not _is_number(first[0]) and _is_number(rest[-1][0]):
+        raise ValueError(
+            f"both {header[0]!r} and {first[0]!r} stand above its numbers; keep one heading"
+        )
 
 
 def _is_split(line: Sequence[str]) -> bool:
@@ -71,32 +90,40 @@ def _is_split(line: Sequence[str]) -> bool:
     return len(line) > 1 and sum(cell.count('"') % 2 for cell in line) < 2
 
 
-def _is_title(line: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    if len(below) < 2 or any(line[1:]):
+def _is_title(lines: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether the first line is one, in a table of ``width`` columns."""
+    if len(lines) < 3 or any(lines[0][1:]):
         return False
     # Alone above two columns, it could also be write.table's heading of the second.
-    return len(below[-1]) > 2 or (len(below[-1]) == 2 and not is_number(below[0][-1]))
+    return width > 2 or (width == 2 and not _is_number(lines[1][:2][-1]))
 
 
-def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|NA|NaN|-?Inf", text))
+def as_number(text: str) -> tuple[str, Decimal] | None:
+    """A cell such as ``0.050`` or ``<0.001``: its sign of inequality, if any, and its digits."""
+    match = _NUMBER.fullmatch(text.replace("−", "-"))
+    return match and (match[1], Decimal(match[2]))
+
+
+def _is_number(text: str) -> bool:
+    return bool(text) and (text in WORDS or as_number(text.replace(",", ".")) is not None)
 
 
 def row_labels(first_column: Sequence[str]) -> list[str] | None:
     """A first column of distinct names labels the rows."""
     distinct = len(set(first_column)) == len(first_column) and all(first_column)
-    return list(first_column) if distinct and not all(map(is_number, first_column)) else None
+    return list(first_column) if distinct and not all(map(_is_number, first_column)) else None
 
 
 def _unfold(header: list[str], rows: list[list[str]]) -> list[list[str]]:
-    if not header[0] and all(row[0].isdigit() for row in rows):  # R's row numbers
-        header, rows = header[1:], [row[1:] for row in rows]
+    numbers = [str(number) for number in range(1, len(rows) + 1)]
+    if not header[0] and all(row[0].isdigit() for row in rows):  # Row numbers, or groups 4, 6, 8
+        header, numbers, rows = header[1:], [row[0] for row in rows], [row[1:] for row in rows]
     first = [row[0] for row in rows]
     labels = (row_labels(first) if len(header) > 1 else None) if header[0] else first
     start = 0 if labels is None else 1
     return [
         [label, column, cell]
-        for label, row in zip(labels or map(str, range(1, len(rows) + 1)), rows, strict=True)
+        for label, row in zip(labels or numbers, rows, strict=True)
         for column, cell in zip(header[start:], row[start:], strict=True)
     ]
 

@@ -12,8 +12,8 @@ from r_reference.fuzz import for_examples
 from r_reference.pairs import Case, Pair, Values
 from r_reference.recordings import Recording
 from r_reference.sides import r_versions, run_r
+from r_reference.staleness import FOUND, GENERATED, stamped
 from r_reference.suites import Suite
-from r_reference.verify import FOUND, GENERATED, dataset_checksums
 
 # Hypothesis begins with its simplest inputs, so a wider draw is thinned out.
 _DRAWN_PER_KEPT = 4
@@ -37,8 +37,7 @@ def _ask_r(suite: Suite, pair: Pair, session: RSession, add: Sequence[Case]) -> 
     if not cases:
         raise UsageError(f"pair {pair.name} has no cases and no strategy")
     outcomes = [(case, run_r(session, pair, suite.resolve(case.inputs))) for case in cases]
-    datasets = dataset_checksums(suite, cases)
-    return Recording(pair.name, pair.r_function.checksum, versions, datasets, outcomes)
+    return stamped(suite, pair, versions, outcomes)
 
 
 def _examples(pair: Pair) -> list[Case]:
@@ -47,7 +46,7 @@ def _examples(pair: Pair) -> list[Case]:
     drawn: dict[str, Values] = {}
 
     def keep(inputs: Values) -> None:
-        drawn[codec.checksum(codec.encode(inputs))] = inputs
+        drawn[codec.checksum(inputs)] = inputs
 
     for_examples(pair, keep, pair.recorded_examples * _DRAWN_PER_KEPT, seed=0)
     step = max(len(drawn) // pair.recorded_examples, 1)

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import math
-import re
 import sys
 from dataclasses import replace
-from decimal import Decimal
 
 from r_reference import ledger
 from r_reference.compare import compare_values
-from r_reference.errors import ParityError, UsageError
-from r_reference.published import read_published
-from r_reference.results import Check, Comparison, Verdict
+from r_reference.errors import ParityError, UsageError, described
+from r_reference.published import WORDS, as_number, read_published
+from r_reference.results import Check, Comparison, Verdict, any_evidence
 from r_reference.suites import Suite
 from r_reference.tables import Computed, Place, Table, TableRun, Unavailable
 from r_reference.tolerances import Close, MonteCarlo, Printed
-
-_PRINTED_NUMBER = re.compile(r"([<>]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
-_WORDS = {"": math.nan, "NA": math.nan, "NaN": math.nan, "Inf": math.inf, "-Inf": -math.inf}
 
 
 def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
@@ -28,14 +22,14 @@ def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
     if not (as_published or table.simulated):
         raise UsageError(f"{table.name} is not simulated, so it takes no replicates or seed")
     published = read_published(table.published)
-    notes: list[str] = []
+    notes = [] if as_published else [_departure(run)]
     try:
         computed = table.compute(replace(run, note=notes.append))
     except (ParityError, OSError):
         raise
     except (Exception, SystemExit) as error:  # The port may fail in any way.
-        fault = f"the table could not be computed: {type(error).__name__}: {error}"
-        return replace(suite.blank_check(table), faults=[fault], notes=notes)
+        fault = f"the table could not be computed: {described(error)}"
+        return suite.check(table, faults=[fault], notes=notes)
     entries = suite.entries_for(table)
     comparisons = [
         ledger.explain(compare_cell(place, text, computed.get(place)), entries, in_table=True)
@@ -47,11 +41,18 @@ def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
         if (row, column) not in published
     ]
     ran = [c for c in comparisons if c.verdict is not Verdict.NOT_RUN]
-    if ran and not any(c.compared or c.verdict is Verdict.DIFFERS for c in ran):
+    if ran and not any_evidence(ran):
         faults.append("no value was compared: every cell is missing")
     if as_published:  # A short run may lack the power to show a known difference.
         faults += ledger.unwitnessed(entries, comparisons, in_table=True)
-    return replace(suite.blank_check(table), comparisons=comparisons, faults=faults, notes=notes)
+    return suite.check(table, comparisons=comparisons, faults=faults, notes=notes)
+
+
+def _departure(run: TableRun) -> str:
+    """Kept with the verdict, since few replicates agree with almost anything."""
+    options = {"--replicates": run.replicates, "--seed": run.seed}
+    given = " ".join(f"{name} {value}" for name, value in options.items() if value is not None)
+    return f"Not the published run: {given}. Cells agree only within this run's Monte Carlo error."
 
 
 def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None) -> Comparison:
@@ -62,13 +63,13 @@ def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None
         return Comparison(row, column, Verdict.NOT_RUN, reference=printed, reason=cell.reason)
     expected: float | str = printed
     tolerance = cell.tolerance
-    number = _PRINTED_NUMBER.fullmatch(printed.replace("−", "-"))
+    number = as_number(printed)
     if not isinstance(cell.value, str):
-        expected = _WORDS.get(printed, printed)
+        expected = WORDS.get(printed, printed)
     if number and not isinstance(cell.value, str):
-        sign, digits = number.groups()
+        sign, digits = number
         expected = float(digits)
-        rounding = 0.0 if sign else 0.5 * 10.0 ** int(Decimal(digits).as_tuple().exponent)
+        rounding = 0.0 if sign else 0.5 * 10.0 ** int(digits.as_tuple().exponent)
         if isinstance(tolerance, Printed) and tolerance.decimals is not None:
             rounding = 0.5 * 10.0**-tolerance.decimals
         if (sign == "<" and cell.value < expected) or (sign == ">" and cell.value > expected):
@@ -79,6 +80,9 @@ def compare_cell(place: Place, printed: str, cell: Computed | Unavailable | None
             allowed = (rounding + slack) * (1 + 1e-12)
             tolerance = Close(0, allowed, reason=tolerance.reason)
     (found,) = compare_values({"cell": cell.value}, {"cell": expected}, {"cell": tolerance})
+    if isinstance(expected, str) and not isinstance(cell.value, str):
+        unread = f"the published {printed!r} is no plain number, such as -1234.5, <0.001 or NA"
+        found = replace(found, mismatch=unread)
     if found.absolute and isinstance(expected, float):
         relative = found.absolute / abs(expected) if expected else sys.float_info.max
         found = replace(found, relative=min(relative, sys.float_info.max))

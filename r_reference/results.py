@@ -147,6 +147,11 @@ class Check:
         return [*self.faults, *differences, *filter(None, [self.not_run])]
 
 
+def any_evidence(comparisons: Iterable[Comparison]) -> bool:
+    """Refusals and missing values can agree, but they prove nothing about the numbers."""
+    return any(found.compared or found.verdict is Verdict.DIFFERS for found in comparisons)
+
+
 def _digits_or_more(comparison: Comparison) -> float:
     return math.inf if comparison.digits is None else comparison.digits
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from r_reference import ledger
 from r_reference.bridge import RSession
 from r_reference.compare import compare_outcomes
-from r_reference.errors import MissingEnvironmentError, UsageError
+from r_reference.errors import MissingPackageError, UsageError, described
 from r_reference.pairs import Case, Outcome, Pair, Values
-from r_reference.results import Comparison, Verdict
+from r_reference.results import Check, Comparison, Verdict, any_evidence
 from r_reference.suites import Suite
 
 # These concern the code or the interpreter, not the analysis.
@@ -28,10 +28,6 @@ _HOUSEKEEPING = (
 _WARNING_FILTERS = threading.RLock()
 
 
-class MissingPackageError(MissingEnvironmentError):
-    """R runs, but lacks a package that one pair needs."""
-
-
 def named(value: Any) -> Values:
     """A side that returns one bare value has one output, ``value``."""
     return {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else {"value": value}
@@ -43,7 +39,7 @@ def run_port(port: Callable[..., Any], inputs: Values) -> Outcome:
         try:
             value = port(**copy.deepcopy(dict(inputs)))
         except (Exception, SystemExit) as error:
-            return Outcome(error=f"{type(error).__name__}: {error}")
+            return Outcome(error=described(error))
     messages = [
         f"{warning.category.__name__}: {warning.message}"
         for warning in caught
@@ -81,15 +77,15 @@ def judge(suite: Suite, pair: Pair, case: Case, reference: Outcome) -> list[Comp
         outputs = {comparison.output for comparison in comparisons}
         return [ledger.explain(c, entries, holds=holds, beside=outputs) for c in comparisons]
     except Exception as error:  # Scales and situations are the user's code.
-        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        cause = str(error) if isinstance(error, UsageError) else described(error)
         mismatch = f"a tolerance or situation could not be evaluated: {cause}"
         return [Comparison(case.id, "comparison", Verdict.DIFFERS, mismatch=mismatch)]
 
 
-def vacuous(pair: Pair, comparisons: list[Comparison]) -> list[str]:
-    """Refusals and missing values can agree, but they prove nothing about the numbers."""
-    if pair.tolerance_by_output and not any(
-        c.compared or c.verdict is Verdict.DIFFERS for c in comparisons
-    ):
-        return ["no value was compared: every case was refused, empty or missing"]
-    return []
+def concluded(
+    suite: Suite, pair: Pair, comparisons: list[Comparison], faults: Sequence[str], **more: Any
+) -> Check:
+    """A pair's check. Unless the pair is about refusals alone, it must have compared a value."""
+    if not faults and pair.tolerance_by_output and not any_evidence(comparisons):
+        faults = ["no value was compared: every case was refused, empty or missing"]
+    return suite.check(pair, comparisons=comparisons, faults=faults, **more)

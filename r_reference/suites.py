@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -67,13 +68,13 @@ class Suite:
     def entries_for(self, item: Pair | Table) -> list[ledger.Discrepancy]:
         return [entry for entry in self.discrepancies if entry.target == item.name]
 
-    def blank_check(self, item: Pair | Table) -> Check:
-        """The check of a pair or table, before anything has run."""
+    def check(self, item: Pair | Table, **found: Any) -> Check:
+        """What was found for a pair or table, with its title and ledger entries."""
         entries = [asdict(entry) for entry in self.entries_for(item)]
         if isinstance(item, Table):
             title = f"{item.title} ({item.source})" if item.source else item.title
-            return Check(item.name, "table", title=title, ledger=entries)
-        return Check(item.name, title=item.r_call, ledger=entries)
+            return Check(item.name, "table", title=title, ledger=entries, **found)
+        return Check(item.name, title=item.r_call, ledger=entries, **found)
 
     def resolve(self, inputs: Values) -> Values:
         """The inputs with each ``Dataset`` loaded."""
@@ -91,18 +92,28 @@ def select(
     patterns: Sequence[str] = (),
     without: Sequence[str] = (),
 ) -> list[tuple[Suite, Item]]:
-    """The pairs or tables that match. A pattern that selects nothing is an error."""
+    """The pairs or tables that match."""
     found = [(suite, item) for suite in suites for item in suite.items if isinstance(item, kind)]
     kinds = kind if isinstance(kind, tuple) else (kind,)
     noun = " or ".join(each.__name__.lower() for each in kinds)
+    names = selected([item.name for _, item in found], noun, patterns, without)
+    return [(suite, item) for suite, item in found if item.name in names]
+
+
+def selected(
+    names: Sequence[str], noun: str, patterns: Sequence[str], without: Sequence[str] = ()
+) -> list[str]:
+    """The names that match; with no pattern, all. A pattern that selects nothing is an error."""
     for pattern in patterns:
-        if not any(selects(pattern, item.name) for _, item in found):
-            raise UsageError(f"no {noun} matches {pattern!r}; see `rparity list`")
-    chosen: list[tuple[Suite, Item]] = [
-        (suite, item)
-        for suite, item in found
-        if any(selects(pattern, item.name) for pattern in patterns or ["*"])
-        and not any(selects(pattern, item.name) for pattern in without)
+        if not any(selects(pattern, name) for name in names):
+            close = get_close_matches(pattern, names, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise UsageError(f"no {noun} matches {pattern!r}{hint}")
+    chosen = [
+        name
+        for name in names
+        if any(selects(pattern, name) for pattern in patterns or ["*"])
+        and not any(selects(pattern, name) for pattern in without)
     ]
     if not chosen:
         raise UsageError(f"no {noun} is selected")

@@ -51,7 +51,10 @@ def is_scalar(value: object) -> bool:
 
 
 def native(value: Any) -> Any:
-    """A frame from another library, such as polars or Arrow, as pandas; all else unchanged."""
+    """A frame from another library, such as polars or Arrow, as pandas; masked cells as missing."""
+    if isinstance(value, np.ma.MaskedArray):
+        gap = np.nan if value.dtype.kind in "iuf" else np.array(None)
+        return np.where(np.ma.getmaskarray(value), gap, value.data)
     foreign = hasattr(value, "__arrow_c_stream__") and hasattr(value, "to_pandas")
     return value.to_pandas() if foreign else value
 
@@ -71,3 +74,9 @@ def level_label(level: Any) -> str:
     if isinstance(level, bool | np.bool_):
         return "TRUE" if level else "FALSE"
     return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def index_keys(index: pd.Index) -> list[str] | None:
+    """An index spelt as R would spell it, unless it only counts the rows."""
+    is_position = isinstance(index, pd.RangeIndex) and index.step > 0
+    return None if is_position else [level_label(key) for key in index]

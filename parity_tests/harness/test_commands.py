@@ -189,6 +189,8 @@ def test_the_plugin_passes_over_no_pair_in_silence(project):
     files = {
         "nested": "test_pairs = {'a': [pair]}",
         "generator": "test_pairs = (each for each in [pair])",
+        "mapped": "test_pairs = map(lambda each: each, [pair])",
+        "values": "test_pairs = {'a': pair}.values()",
         "class": "class TestPort:\n test_pair = pair",
         "empty": "test_suite = Suite('folder')",
     }
@@ -197,6 +199,7 @@ def test_the_plugin_passes_over_no_pair_in_silence(project):
     shown = run_pytest("--continue-on-collection-errors").stdout
     for cause in "no recording", "make it a list", "not in a class", "has no pairs":
         assert cause in shown
+    assert "2 failed" in shown and "4 errors" in shown
     (project / "misnamed.py").write_text(PAIR)
     assert "found no pair" in run_pytest("--parity=record", "misnamed.py").stderr
 

@@ -4,6 +4,7 @@ import os
 import stat
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,6 +14,7 @@ from r_reference.compare import compare_outcomes, compare_values
 from r_reference.errors import UsageError
 from r_reference.files import write_atomically
 from r_reference.pairs import Outcome
+from r_reference.recordings import as_replayed
 from r_reference.results import Check, Run
 from r_reference.sides import judge
 
@@ -124,3 +126,46 @@ def test_writing_keeps_links_permissions_and_pipes(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         write_atomically(pipe, "new")
         assert reader.read() == "new"
+
+
+@pytest.mark.parametrize(("b", "verdict"), [(2.0, "known"), (9.0, "differs")])
+@pytest.mark.parametrize("others", [{}, {"a": 1.0, "extra": 0.0}])
+def test_an_entry_for_a_missing_term_excuses_no_other_term(tmp_path, others, b, verdict):
+    (tmp_path / "ledger.toml").write_text(
+        'format = 1\n[[discrepancy]]\nid = "d"\ntarget = "t"\noutputs = ["value"]\nwitness = "c"\n'
+        'cause = "The terms are not the same."\nright = "python"'
+    )
+    pair = Pair("t", lambda: pd.Series({"b": b} | others), "", Exact())
+    in_r = Outcome({"value": pd.Series({"a": 1.0, "b": 2.0})})
+    (found,) = judge(Suite(tmp_path, pairs=[pair]), pair, Case("c", {}), in_r)
+    assert found.verdict == verdict
+
+
+def test_a_masked_cell_is_missing_wherever_it_goes():
+    masked = np.ma.array([1, 2], mask=[False, True])
+    np.testing.assert_array_equal(as_replayed({"x": masked})["x"], [1, np.nan])
+    assert verdicts(compare_values({"x": masked}, {"x": [1, 2]}, {"x": Exact()})) == {
+        "x": "differs"
+    }
+
+
+def test_diff_passes_nothing_new_that_fails_and_no_wider_tolerance():
+    def moved(old, new):
+        return [change.moved for change in changes(Run("verify", old), Run("verify", new))]
+
+    def check(tolerance, port=1.0):
+        return Check("t", comparisons=compare_values({"x": port}, {"x": 1.0}, {"x": tolerance}))
+
+    assert moved([], [check(Exact())]) == ["added"]
+    assert moved([], [check(Exact(), port=2.0)]) == ["verdict"]
+    assert moved([check(Exact())], [check(LOOSE)]) == ["tolerance"]
+    assert moved([check(Exact(), port=2.0)], [Check("t", faults=["stale"])]) == ["verdict"]
+
+
+def test_an_inner_project_without_settings_does_not_hide_the_suite(rparity, project, monkeypatch):
+    assert "using those installed: pyimpl" in rparity("list", "rng/runif").text
+    rparity("init")
+    (project / "inner").mkdir()
+    (project / "inner" / "pyproject.toml").write_text('[project]\nname = "inner"')
+    monkeypatch.chdir(project / "inner")
+    assert "did you mean 'spread'?" in rparity("list", "spread", "sprad").text

@@ -123,3 +123,28 @@ def test_an_odd_column_does_not_hide_the_rest_of_its_frame(compare, r_column, py
         f"import pandas as pd\nn = 2\nd = pd.DataFrame({{'x': [1, 3]}})\nd['odd'] = {python_column}",
     )
     assert finished.text.startswith("First to diverge: d.x")
+
+
+@pytest.mark.parametrize(
+    ("r_code", "python_code"),
+    [
+        ("result <- t.test(1:5)", "result = (9.0, 0.5)"),
+        ("result <- lm(dist ~ speed, cars)", "result = object()"),
+        ("result <- list(n = 5, half = 0.5)", "result = {'n': 5, 'half': {0.7}}"),
+    ],
+)
+def test_numbers_of_one_name_that_go_unchecked_do_not_pass(compare, r_code, python_code):
+    scripts = f"n <- 5; {r_code}", f"n = 5; {python_code}"
+    finished = compare(*scripts)
+    assert (finished.status, "numbers went unchecked in result" in finished.text) == (1, True)
+    finished = compare(*scripts, "--without", "result")
+    assert (finished.status, "left out by --without" in finished.text) == (0, True)
+
+
+@pytest.mark.parametrize(("half", "status"), [("n / 2", 0), ("n // 2", 1)])
+def test_results_inside_main_are_compared(compare, half, status):
+    port = (
+        f"n = 5\ndef main():\n half = {half}\nif __name__ == '__main__':\n raise SystemExit(main())"
+    )
+    finished = compare("n <- 5; half <- n / 2", port)
+    assert (finished.status, "0 not run" in finished.text) == (status, True)

@@ -1,6 +1,7 @@
 """Published and expected cells: reading them, judging them and writing them out."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -84,8 +85,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         (b'term,n\na,"1,234"\n', "decimals or thousands"),
         (b"term;x\na;1,5\nb;2.5\n", "decimals or thousands"),
         (b"term,x,y\na,1,2\nb,1\nc,1,2\n", "'b,1' has 2 cells"),
+        (b"A,,B\nterm,x,y\na,1,2\n", "column 2 has no heading"),
+        (b"Results\nx\n1\n2\n", "keep one heading"),
+        (b"term,x\na,1\nb,2\nNote: rounded\n", "'Note: rounded' has 1 cells"),
         (b"term,x,x\na,1,2\n", "stands twice"),
-        (b"term,x\n\xe9,1\n", "utf-8"),
+        (b"term,x\n\xe9,1\n", "line 2 is not UTF-8"),
     ],
 )
 def test_an_ambiguous_table_is_refused_by_name(tmp_path, content, cause):
@@ -221,3 +225,37 @@ def test_a_ledger_entry_covers_its_own_cell_alone(tmp_path):
     table = computed_table(tmp_path, lambda _: cells)
     check = reproduce(Suite(tmp_path, tables=[table]), table)
     assert [c.verdict for c in check.comparisons] == ["known", "differs"]
+
+
+@pytest.mark.parametrize("text", ["x,\n1.5,\n-2,\n3,\n", "sep=,\nx\n1.5\n-2\n3\n"])
+def test_a_single_column_keeps_its_heading_and_every_number(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    assert read_published(tmp_path / "t.csv") == {
+        ("1", "x"): "1.5",
+        ("2", "x"): "-2",
+        ("3", "x"): "3",
+    }
+
+
+@pytest.mark.parametrize("printed", ["(0.25)", "0.25-", "1 234.5", "1,234.5", "#DIV/0!", "1e99999"])
+def test_a_cell_that_is_no_plain_number_says_so(printed):
+    found = compare_cell(("row", "column"), printed, Computed(0.25))
+    assert (found.verdict, f"{printed!r} is no plain number" in found.remark) == ("differs", True)
+
+
+@pytest.mark.parametrize(
+    ("port", "verdict"),
+    [({8: 14, 4: 11}, "agrees"), ({8: 11, 4: 14}, "differs"), ([11, 14], "agrees")],
+)
+def test_row_names_that_are_numbers_align_by_name(tmp_path, port, verdict):
+    (tmp_path / "t.csv").write_text('"","n"\n"4",11\n"8",14\n')
+    table = expected_csv("t", lambda: port, tmp_path / "t.csv", Printed())
+    assert reproduce(Suite(tmp_path), table).verdict == verdict
+
+
+def test_a_quick_run_says_that_it_is_one(tmp_path):
+    cells = {("a", "1"): Computed(np.nan), ("a", "1.5"): Computed(9.0, NOISE, spread=5)}
+    table = replace(computed_table(tmp_path, lambda _: cells), simulated=True)
+    assert reproduce(Suite(tmp_path), table).notes == []
+    (note,) = reproduce(Suite(tmp_path), table, TableRun(replicates=2)).notes
+    assert "Not the published run: --replicates 2" in note

@@ -178,3 +178,15 @@ def test_a_recorded_frame_is_unchanged():
 )
 def test_recorded_plain_values_are_unchanged(value):
     assert repr(recorded(value)) == repr(value)
+
+
+@pytest.mark.live
+def test_names_levels_and_labels_stay_text_in_r(r, tmp_path):
+    code = f"`); file.create('{tmp_path / 'ran'}'); c(\" \\ \n"
+    frame = pd.DataFrame({code: pd.Categorical([code])}, index=[code])
+    seen = r.call(
+        "function(...) { d <- ..1; c(...names(), names(d), rownames(d), levels(d[[1]])) }",
+        {code: frame},
+    )
+    assert list(seen.value) == [code] * 4
+    assert list(tmp_path.iterdir()) == []

@@ -41,7 +41,7 @@ def test_each_call_is_repeated_and_written_out_as_a_test(rparity, project, edit)
     )
     assert finished.status == 0, finished.text
     assert "calls: 9 agrees" in finished.text
-    assert "20 of its 30 runs" in finished.text
+    assert "30 of its 30 runs" in finished.text
     titles = [
         check["title"] for check in json.loads((project / "found.json").read_text())["checks"]
     ]
@@ -153,3 +153,42 @@ def test_an_optional_output_is_compared_where_r_has_it(r):
     found = verdicts(r, code, without)
     assert [verdict for verdict, _ in found] == ["agrees", "differs"]
     assert "std_error: the port lacks it" in found[1][1]
+
+
+def test_a_loop_agrees_only_if_every_run_does(r, monkeypatch):
+    wrong_for_two = [
+        replace(each, outputs=lambda draws: {"value": draws * (1 + (len(draws) == 2))})
+        for each in TRANSLATIONS
+        if each.r == "stats::runif"
+    ]
+    code = "for (n in c(rep(1, 25), 2)) runif(n)"
+
+    def verdict(**options):
+        (check,) = translate(code, wrong_for_two, r, **options).checks
+        return check.verdict
+
+    assert (verdict(), verdict(runs=25)) == ("differs", "agrees")
+    for limit in "MAX_RUNS", "MAX_BYTES":
+        with monkeypatch.context() as patch:
+            patch.setattr(f"r_reference.scripts.translate.{limit}", 25)
+            assert verdict() == "not run"
+
+
+ODD_TEXT = r"""
+odd <- "x'); open('ran', 'w') # \"\"\" \\ \n file.create('ran') <b>"
+d <- data.frame(y = c(1, 4, 2, 8, 5, 7), g = factor(rep(c("a", odd), 3)), `'); open('ran', 'w'); ('` = 1:6, check.names = FALSE)
+`'] or open('ran', 'w') or ['` <- d
+fit <- lm(y ~ g + `'); open('ran', 'w'); ('`, `'] or open('ran', 'w') or ['`)
+drawn <- sample(c("a\nopen('ran', 'w')", odd))
+"""
+
+
+def test_names_and_levels_stay_text_in_the_written_test_and_the_report(rparity, project):
+    (project / "analysis.R").write_text(ODD_TEXT)
+    finished = rparity("translate", "analysis.R", "--output", "test_odd.py", "--json", "found.json")
+    assert "calls: 2 agrees" in finished.text
+    runpy.run_path("test_odd.py", run_name="__main__")
+    assert rparity("report", "found.json", "-o", "report.html").status == 0
+    html = (project / "report.html").read_text()
+    assert "&lt;b&gt;" in html and "<b>" not in html
+    assert not (project / "ran").exists()

@@ -18,7 +18,7 @@ from r_reference.cli.common import (
     finish,
     one_pair,
 )
-from r_reference.errors import RError, TransferError, UsageError, WorkerError
+from r_reference.errors import NO_ANSWER, MissingPackageError, UsageError
 
 commands = typer.Typer()
 
@@ -89,7 +89,6 @@ def record(
     from r_reference import recordings
     from r_reference.bridge import shared_session
     from r_reference.record import record as record_pair
-    from r_reference.sides import MissingPackageError
 
     added = []
     if add is not None:
@@ -104,7 +103,7 @@ def record(
     for suite, pair in each_pair(chosen):
         try:
             cases = record_pair(suite, pair, shared_session(), add=added).cases
-        except (MissingPackageError, WorkerError, RError, TransferError) as error:
+        except (MissingPackageError, *NO_ANSWER) as error:
             failed = True
             print(f"{pair.name}: not recorded: {error}")
         else:
@@ -137,6 +136,7 @@ def reproduce(
         Path | None,
         typer.Option("--csv", dir_okay=False, help="Write one line per cell to this file."),
     ] = None,
+    without: Without = None,
     json_file: JsonFile = None,
     suites: Suites = None,
 ) -> None:
@@ -149,7 +149,7 @@ def reproduce(
     from r_reference.suites import select
     from r_reference.tables import Table, TableRun
 
-    chosen = select(load_suites(suites or ()), Table, tables)
+    chosen = select(load_suites(suites or ()), Table, tables, without or ())
     run = TableRun(replicates, seed, jobs, checkpoint, progress=console(stderr=True).is_terminal)
     # In a group, the options of a simulation are meant for its simulated tables.
     any_simulated = any(table.simulated for _, table in chosen)
@@ -158,33 +158,28 @@ def reproduce(
         checks.append(
             reproduce_table(suite, table, run if table.simulated or not any_simulated else None)
         )
-        show_table(
-            checks[-1],
-        )
+        show_table(checks[-1])
     if csv_file is not None:
         write_atomically(csv_file, cells_as_csv(checks))
     finish("reproduce", checks, json_file)
 
 
 @commands.command("list")
-def list_checks(patterns: Patterns = None, suites: Suites = None) -> None:
+def list_checks(patterns: Patterns = None, without: Without = None, suites: Suites = None) -> None:
     """List the pairs and the tables."""
     from r_reference.discovery import load_suites
     from r_reference.pairs import Pair
     from r_reference.report.terminal import console, grid
-    from r_reference.suites import selects
+    from r_reference.suites import select
+    from r_reference.tables import Table
 
+    kinds: tuple[type[Pair | Table], ...] = Pair, Table
     rows = []
-    for suite in load_suites(suites or ()):
-        for item in suite.items:
-            if not any(selects(pattern, item.name) for pattern in patterns or ["*"]):
-                continue
-            if isinstance(item, Pair):
-                recorded = suite.recording_path(item).exists()
-                kind, about = "pair" if recorded else "pair, unrecorded", item.r_call
-            else:
-                kind, about = "table", item.title
-            rows.append([item.name, kind, len(suite.entries_for(item)) or "", about])
-    if not rows:
-        raise UsageError("no pair or table is selected")
+    for suite, item in select(load_suites(suites or ()), kinds, patterns or (), without or ()):
+        if isinstance(item, Pair):
+            recorded = suite.recording_path(item).exists()
+            kind, about = "pair" if recorded else "pair, unrecorded", item.r_call
+        else:
+            kind, about = "table", item.title
+        rows.append([item.name, kind, len(suite.entries_for(item)) or "", about])
     console().print(grid(["name", "kind", ">ledger", "R call or title"], rows))

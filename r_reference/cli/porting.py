@@ -7,13 +7,29 @@ from typing import Annotated
 
 import typer
 
-from r_reference.cli.common import JsonFile, Suites, chosen_pairs, finish, one_pair, with_progress
+from r_reference.cli.common import (
+    JsonFile,
+    Suites,
+    Without,
+    chosen_pairs,
+    finish,
+    one_pair,
+    with_progress,
+)
 from r_reference.errors import UsageError
 
 commands = typer.Typer()
 
 Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds that a script may take.")]
+Translations = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--suite",
+        envvar="RPARITY_SUITE",
+        help="A test file, or module:NAME. Default: all installed.",
+    ),
+]
 
 
 @commands.command()
@@ -32,6 +48,7 @@ def compare(
     python_script: Script,
     rtol: Annotated[float, typer.Option(help="The relative error allowed in each number.")] = 1e-8,
     atol: Annotated[float, typer.Option(help="The absolute error allowed on top.")] = 0.0,
+    without: Without = None,
     timeout: Timeout = 3600.0,
     json_file: JsonFile = None,
 ) -> None:
@@ -44,7 +61,9 @@ def compare(
     if r_script.suffix == ".py":
         raise UsageError("the R script comes first, then the Python script")
     tolerance = Close(rtol, atol, reason="set by --rtol and --atol")
-    check = compare_scripts(r_script, python_script, tolerance, shared_session(), timeout=timeout)
+    check = compare_scripts(
+        r_script, python_script, tolerance, shared_session(), timeout=timeout, without=without or ()
+    )
     show_scripts(check)
     finish("compare", [check], json_file)
 
@@ -56,24 +75,26 @@ def translate(
         Path | None,
         typer.Option(dir_okay=False, help="Write the calls to this .py file as a regression test."),
     ] = None,
+    runs: Annotated[
+        int | None, typer.Option(min=1, help="Judge a call in a loop by this many first runs.")
+    ] = None,
     timeout: Timeout = 3600.0,
     json_file: JsonFile = None,
-    suites: Suites = None,
+    suites: Translations = None,
 ) -> None:
     """Run an R script, and repeat in Python each of its calls to a ported function."""
     from r_reference.bridge import shared_session
     from r_reference.discovery import load_translations
-    from r_reference.files import reading
+    from r_reference.files import read_text
     from r_reference.report.terminal import show_translation
     from r_reference.scripts import regression
     from r_reference.scripts.translate import translate as translate_code
 
     if output is not None:
         regression.check_target(output)
-    with reading(r_script, "R script") as code:
-        pass
+    code = read_text(r_script, "R script")
     script = translate_code(
-        code, load_translations(suites or ()), shared_session(), timeout=timeout
+        code, load_translations(suites or ()), shared_session(), timeout=timeout, runs=runs
     )
     show_translation(script.checks)
     if output is not None and script.repeated:
@@ -87,16 +108,17 @@ def translate_help(
     pages: Annotated[
         list[str] | None, typer.Argument(help="Packages, or pages such as stats/glm. Default: all.")
     ] = None,
+    without: Without = None,
     timeout: Timeout = 3600.0,
     json_file: JsonFile = None,
-    suites: Suites = None,
+    suites: Translations = None,
 ) -> None:
     """Translate the help-page examples of every ported R function."""
     from r_reference.bridge import shared_session
     from r_reference.discovery import load_translations
     from r_reference.report.terminal import show_translation
     from r_reference.scripts.help_pages import help_pages, translate_page
-    from r_reference.suites import selects
+    from r_reference.suites import selected, selects
 
     known, session = load_translations(suites or ()), shared_session()
     wanted = [
@@ -106,9 +128,7 @@ def translate_help(
         if any(selects(p.partition("/")[0], topic.partition("/")[0]) for p in pages or ["*"])
     ]
     found = help_pages(wanted, session)
-    names = [name for name in found if any(selects(pattern, name) for pattern in pages or ["*"])]
-    if not names:
-        raise UsageError("no help page is selected")
+    names = selected(list(found), "help page", pages or (), without or ())
     checks = [
         check
         for name in with_progress(names, names)

@@ -92,7 +92,7 @@ def _run_now(references: list[str], patterns: list[str]) -> tuple[Run, list[Chec
             checks.append(reproduce(suite, item))
         else:
             reason = f"a simulation, which runs with --table {item.name}"
-            unselected.append(replace(suite.blank_check(item), not_run=reason))
+            unselected.append(suite.check(item, not_run=reason))
     return Run("report", checks), unselected
 
 

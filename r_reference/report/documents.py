@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from r_reference.ledger import cell_name
+from r_reference.ledger import is_witness
 from r_reference.results import (
     ALL_DIGITS,
     Check,
@@ -103,7 +103,7 @@ def _witnesses(check: Check, entry: dict[str, Any]) -> list[Comparison]:
         found
         for found in check.comparisons
         if entry["id"] in found.discrepancies
-        and entry["witness"] == (cell_name(found) if check.kind == "table" else found.case)
+        and is_witness(entry["witness"], found, in_table=check.kind == "table")
     ]
 
 

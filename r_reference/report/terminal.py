@@ -147,7 +147,7 @@ def show_scripts(check: Check) -> None:
             for c in check.comparisons
         )
         out.print(grid(["variable", "set in R on", "verdict", ">digits", "note"], rows))
-    for fault in check.faults:
+    for fault in filter(None, [*check.faults, check.not_run]):
         out.print(fault, style="bold red")
     out.print(f"variables: {tally(c.verdict for c in check.comparisons)}", style="bold")
 

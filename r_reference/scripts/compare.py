@@ -7,8 +7,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ import pandas as pd
 from r_reference import codec, values
 from r_reference.bridge import RSession
 from r_reference.compare import compare_values
-from r_reference.errors import RError, TransferError, WorkerError
-from r_reference.files import reading
+from r_reference.errors import NO_ANSWER
+from r_reference.files import read_text
 from r_reference.pairs import RFunction
-from r_reference.results import Check, Comparison, Verdict
+from r_reference.results import Check, Comparison, Verdict, any_evidence
 from r_reference.scripts import python_workspace
 from r_reference.scripts.python_workspace import spelling
 from r_reference.terms import r_names
@@ -35,7 +36,13 @@ class _StoppedError(Exception):
 
 
 def compare_scripts(
-    r_script: Path, python_script: Path, tolerance: Tolerance, session: RSession, *, timeout: float
+    r_script: Path,
+    python_script: Path,
+    tolerance: Tolerance,
+    session: RSession,
+    *,
+    timeout: float,
+    without: Sequence[str] = (),
 ) -> Check:
     """Comparisons come in the order in which R last changed each variable."""
     check = Check(
@@ -48,26 +55,29 @@ def compare_scripts(
         return replace(check, faults=[str(error)])
     lines = {variable["name"]: f"line {variable['line']}" for variable in in_r}
     theirs = {variable["name"]: variable["value"] for variable in in_r}
+    walk = _Walk(tolerance, without)
     comparisons = [
         replace(found, case=lines.get(name, ""))
         for name, port, reference in _by_name(in_python, theirs)
-        for found in _compare(name, port, reference, tolerance)
+        for found in walk.compare(name, port, reference)
     ]
-    compared = any(found.compared or found.verdict is Verdict.DIFFERS for found in comparisons)
-    faults = (
-        []
-        if compared
-        else ["nothing was compared: give the results the same names in both scripts"]
-    )
-    return replace(check, comparisons=comparisons, faults=faults)
+    if walk.unchecked:
+        not_run = (
+            f"numbers went unchecked in {', '.join(walk.unchecked)}; "
+            "assign them to plain variables, or leave them out with --without"
+        )
+        check = replace(check, not_run=not_run)
+    if not any_evidence(comparisons):
+        fault = "nothing was compared: give the results the same names in both scripts"
+        check = replace(check, faults=[fault])
+    return replace(check, comparisons=comparisons)
 
 
 def _run_r(script: Path, session: RSession, timeout: float) -> list[dict[str, Any]]:
-    with reading(script, "R script") as code:
-        inputs = {"code": code, "directory": str(Path.cwd())}
+    inputs = {"code": read_text(script, "R script"), "directory": str(Path.cwd())}
     try:
         reply = session.call(RFunction("workspace", files=[WORKSPACE_R]), inputs, timeout=timeout)
-    except (WorkerError, RError, TransferError) as error:
+    except NO_ANSWER as error:
         raise _StoppedError(f"{script} stopped early: {error}") from error
     if reply.error is not None:
         raise _StoppedError(f"{script} stopped early: {reply.error}")
@@ -112,18 +122,38 @@ def _by_name(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[tup
         yield name, port, None
 
 
-def _compare(
-    name: str, port: Described | None, reference: Described | None, tolerance: Tolerance
-) -> Iterator[Comparison]:
-    if port is None or reference is None or "other" in port or "other" in reference:
-        if (reference or {}).get("other") != "function":
-            yield Comparison("", name, Verdict.NOT_RUN, reason=_why_not(port, reference))
-    elif (ours := _parts(port)) is not None and (theirs := _parts(reference)) is not None:
-        yield from _unlike(name, ours, theirs)
-        for key, own, other in _by_name(ours, theirs):
-            yield from _compare(f"{name}.{key}", own, other, tolerance)
-    else:
-        yield from _compare_plain(name, _plain(port), _plain(reference), tolerance)
+@dataclass
+class _Walk:
+    """``unchecked`` gathers the names that both scripts use, but only one for plain numbers."""
+
+    tolerance: Tolerance
+    without: Sequence[str]
+    unchecked: list[str] = field(default_factory=list)
+
+    def compare(
+        self, name: str, port: Described | None, reference: Described | None
+    ) -> Iterator[Comparison]:
+        if any(fnmatchcase(name, pattern) for pattern in self.without):
+            yield Comparison("", name, Verdict.NOT_RUN, reason="left out by --without")
+        elif port is None or reference is None or "other" in port or "other" in reference:
+            if (reference or {}).get("other") != "function":
+                yield Comparison("", name, Verdict.NOT_RUN, reason=_why_not(port, reference))
+                if port and reference and (_has_numbers(port) or _has_numbers(reference)):
+                    self.unchecked.append(name)
+        elif (ours := _parts(port)) is not None and (theirs := _parts(reference)) is not None:
+            yield from _unlike(name, ours, theirs)
+            for key, own, other in _by_name(ours, theirs):
+                yield from self.compare(f"{name}.{key}", own, other)
+        else:
+            yield from _compare_plain(name, _plain(port), _plain(reference), self.tolerance)
+
+
+def _has_numbers(described: Described) -> bool:
+    """Not so the text that stands for a formula or a family."""
+    ((form, content),) = described.items()
+    if form == "parts":
+        return any(map(_has_numbers, content.values()))
+    return form != "other" and not isinstance(content, str | None)
 
 
 def _parts(described: Described) -> Mapping[str, Described] | None:

@@ -2,10 +2,11 @@
 # The masks stand first on the search path, so packages' own calls never meet them.
 
 MASKS <- "rparity masks"
-MOST_REPEATS <- 20
 
-new_log <- function() {
-  list2env(list(busy = FALSE, line = 0L, entries = list(), results = list(), seen = new.env()))
+# By place in the script: the bytes and the number of the runs that are kept, and the runs left out.
+new_log <- function(most) {
+  counts <- list(bytes = new.env(), kept = new.env(), left = new.env())
+  list2env(c(list(busy = FALSE, line = 0L, entries = list(), results = list(), most = most), counts))
 }
 
 as_text <- function(expression) paste(trimws(deparse(expression, 500L)), collapse = " ")
@@ -139,9 +140,6 @@ intercept <- function(targets, real, call, frame, log) {
     eval(call, frame)
   }
   if (log$busy) return(run_real(call))
-  site <- paste(log$line, text)
-  log$seen[[site]] <- sum(log$seen[[site]], 1)
-  if (log$seen[[site]] > MOST_REPEATS) return(run_real(call))
 
   target <- targets[[1]]
   signature <- real
@@ -156,6 +154,11 @@ intercept <- function(targets, real, call, frame, log) {
     signature <- method_for(real, target$name, object)
     if (!names(call)[2] %in% names(formals(signature))) names(call)[2] <- ""
   }
+  site <- paste(log$line, text)
+  if (sum(log$kept[[site]]) >= log$most$runs || sum(log$bytes[[site]]) >= log$most$bytes) {
+    log$left[[site]] <- sum(log$left[[site]], 1)
+    return(run_real(call))
+  }
   entry <- list(target = target$index, line = log$line, text = text, site = site)
   written <- match.call(signature, call, envir = frame)
   given <- evaluate_arguments(written, frame, target)
@@ -163,7 +166,11 @@ intercept <- function(targets, real, call, frame, log) {
     if (!exists(".Random.seed", globalenv())) set.seed(NULL)
     entry$random_seed <- get(".Random.seed", globalenv())
   }
-  keep <- function(entry) log$entries[[length(log$entries) + 1]] <- entry
+  keep <- function(entry) {
+    log$entries[[length(log$entries) + 1]] <- entry
+    log$kept[[site]] <- sum(log$kept[[site]], 1)
+    log$bytes[[site]] <- sum(log$bytes[[site]], utils::object.size(entry))
+  }
   value <- withCallingHandlers(
     run_real(given$call),
     error = function(e) keep(c(entry, problem = paste("R refuses it:", conditionMessage(e)[1])))
@@ -245,8 +252,8 @@ attach_masks <- function(targets, log) {
   attach(masks, name = MASKS, warn.conflicts = FALSE)
 }
 
-intercepted_calls <- function(code, directory, targets, keep_going) {
-  log <- new_log()
+intercepted_calls <- function(code, directory, targets, keep_going, most) {
+  log <- new_log(most)
   sources <- unique(vapply(targets, function(each) each$files, ""))
   defined <- lapply(sources, function(text) {
     scope <- new.env(parent = globalenv())
@@ -266,5 +273,5 @@ intercepted_calls <- function(code, directory, targets, keep_going) {
     run_script(code, directory, before = function(line) log$line <- line, keep_going = keep_going),
     error = conditionMessage
   )
-  list(calls = log$entries, times = as.list(log$seen), stopped = stopped)
+  list(calls = log$entries, left = as.list(log$left), stopped = stopped)
 }

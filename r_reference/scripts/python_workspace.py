@@ -12,13 +12,13 @@ import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import pandas as pd
 
 from r_reference import codec, values
-from r_reference.errors import TransferError
+from r_reference.errors import TransferError, described
 
 _MAX_DEPTH = 10
 
@@ -66,6 +66,7 @@ def _run(script: Path) -> dict[str, Any]:
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__file__ = str(script)
     sys.argv, sys.path[0] = [str(script)], str(script.parent)
+    in_main = _watch_main(tree, script)
     try:
         exec(compile(tree, str(script), "exec", dont_inherit=True), vars(main))
     except SystemExit as stop:
@@ -75,7 +76,21 @@ def _run(script: Path) -> dict[str, Any]:
         closing = {line for scope in scopes for line in _closing_lines(scope.body)}
         if stop.code or not closing.issuperset(lines):
             raise RuntimeError(f"it exits on line {lines[-1]}") from None
-    return vars(main)
+    return vars(main) | {name: value for frame in in_main for name, value in frame.f_locals.items()}
+
+
+def _watch_main(tree: ast.Module, script: Path) -> list[FrameType]:
+    """A list that gets the frame of the script's ``main()``, where many ports keep results."""
+    frames: list[FrameType] = []
+
+    def watch(frame: FrameType, *_: object) -> None:
+        if (frame.f_code.co_qualname, frame.f_code.co_filename) == ("main", str(script)):
+            frames.append(frame)
+            sys.settrace(None)
+
+    if any(isinstance(node, ast.FunctionDef) and node.name == "main" for node in tree.body):
+        sys.settrace(watch)
+    return frames
 
 
 def _closing_lines(body: list[ast.stmt]) -> list[int]:
@@ -103,7 +118,7 @@ def _main(script: Path, file: Path) -> None:
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f"line {frame.lineno}: " for frame in frames if frame.filename == str(script)]
-        answer = {"error": f"{''.join(lines[-1:])}{type(error).__name__}: {error}"}
+        answer = {"error": f"{''.join(lines[-1:])}{described(error)}"}
     file.write_text(json.dumps(answer), encoding="utf-8")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,9 +12,9 @@ from typing import Any
 from r_reference import codec
 from r_reference.bridge import RSession
 from r_reference.compare import compare_values
-from r_reference.errors import RError, TransferError, UsageError, WorkerError
+from r_reference.errors import NO_ANSWER, UsageError
 from r_reference.pairs import RFunction, Values
-from r_reference.results import Check, Comparison, Verdict
+from r_reference.results import Check, Comparison, Verdict, any_evidence
 from r_reference.scripts.compare import WORKSPACE_R
 from r_reference.sides import run_port
 from r_reference.translations import (
@@ -27,6 +28,9 @@ from r_reference.translations import (
     simplified,
 )
 
+# Of one call in a loop. Each run's data are held until the script ends.
+MAX_RUNS = 1000
+MAX_BYTES = 200_000_000
 _INTERCEPT = RFunction(
     "intercepted_calls", files=[WORKSPACE_R, WORKSPACE_R.with_name("intercept.R")]
 )
@@ -61,7 +65,9 @@ def translate(
     *,
     timeout: float = 3600.0,
     keep_going: bool = False,
+    runs: int | None = None,
 ) -> TranslatedScript:
+    """A call in a loop agrees only if all its runs do, or the first ``runs`` if that is given."""
     if not translations:
         raise UsageError("no suite declares any translations")
     packages = sorted({each.r.partition("::")[0] for each in translations})
@@ -69,20 +75,24 @@ def translate(
     inputs = {
         "code": code,
         "keep_going": keep_going,
+        "most": {"runs": runs or MAX_RUNS, "bytes": math.inf if runs else MAX_BYTES},
         "directory": str(Path.cwd()),
         "targets": [*map(_target, range(len(translations)), translations)],
     }
     try:
         reply = session.call(_INTERCEPT, inputs, timeout=timeout)
         log = reply.value or {"calls": [], "stopped": reply.error}
-    except (WorkerError, RError, TransferError) as error:
+    except NO_ANSWER as error:
         log = {"calls": [], "stopped": str(error)}
     repeater = _Repeater(script)
     by_site: dict[str, list[Check]] = {}
     for number, call in enumerate(log["calls"], 1):
         check = repeater.repeat(number, call, translations[int(call["target"])])
         by_site.setdefault(call["site"], []).append(check)
-    script.checks = [_merged(checks, int(log["times"][site])) for site, checks in by_site.items()]
+    script.checks = [
+        _merged(checks, int(dict(log["left"]).get(site, 0)), may_leave=runs is not None)
+        for site, checks in by_site.items()
+    ]
     if log["stopped"] is not None or not (by_site or keep_going):
         fault = (
             f"it stopped early: {log['stopped']}"
@@ -107,14 +117,16 @@ def _target(index: int, translation: Translation) -> Values:
     }
 
 
-def _merged(checks: list[Check], times: int) -> Check:
-    """A call in a loop passes only if every repeat of it does."""
+def _merged(checks: list[Check], left: int, *, may_leave: bool) -> Check:
+    """One check for all the runs of a call, of which ``left`` more were not repeated."""
+    times = len(checks) + left
     notes = [f"{len(checks)} of its {times} runs were repeated in Python"] if times > 1 else []
+    unfinished = "" if may_leave or not left else "too many runs; --runs N judges by the first N"
     return replace(
         checks[0],
         comparisons=[found for check in checks for found in check.comparisons],
         faults=list(dict.fromkeys(fault for check in checks for fault in check.faults)),
-        not_run=next((check.not_run for check in checks if check.not_run), ""),
+        not_run=next((check.not_run for check in checks if check.not_run), unfinished),
         notes=notes,
     )
 
@@ -182,7 +194,7 @@ class _Repeater:
             Repeated(variable, source, check.name, translation, call["outputs"])
         )
         comparisons = compare_result(translation, made.values["result"], call["outputs"], variable)
-        if not any(found.compared or found.verdict is Verdict.DIFFERS for found in comparisons):
+        if not any_evidence(comparisons):
             check = replace(check, not_run="its result holds no value to compare")
         return replace(check, comparisons=comparisons)
 
@@ -199,7 +211,7 @@ class _Repeater:
         return [self._argument(part) for part in parts]
 
     def _name_input(self, value: Any, hint: str) -> str:
-        checksum = codec.checksum(codec.encode(value))
+        checksum = codec.checksum(value)
         if checksum not in self.names_by_checksum:
             name = self.symbols.get(id(value), hint)
             if name in self.script.inputs:
