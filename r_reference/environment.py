@@ -11,6 +11,7 @@ import shutil
 import sys
 import tomllib
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,19 +77,21 @@ def find() -> Runtime:
     raise MissingEnvironmentError("R is not set up; run `rparity setup`")
 
 
-def create(extra_packages: Sequence[str] = (), say: Callable[[str], None] = print) -> Path:
+def create(
+    extra_packages: Sequence[str] = (),
+    *,
+    channel: str = "conda-forge",
+    say: Callable[[str], None] = print,
+) -> Path:
     """Create the pinned environment, or add R packages to it. Safe to rerun and to interrupt."""
-    import filelock
-
     target = prefix()
     if re.search(r"\s", str(target)):
         raise UsageError(
             f"R cannot run from a path with a space, as {target} has; set RPARITY_HOME"
         )
-    target.parent.mkdir(parents=True, exist_ok=True)
     # Conda environments cannot be moved, so a marker written last stands in for a rename.
     marker = target / _COMPLETE
-    with filelock.FileLock(target.with_suffix(".lock")):
+    with sole_installer():
         had = json.loads(marker.read_text(encoding="utf-8")) if marker.exists() else []
         wanted = sorted({*had, *map(_conda_name, extra_packages)})
         if marker.exists() and wanted == had:
@@ -96,10 +99,18 @@ def create(extra_packages: Sequence[str] = (), say: Callable[[str], None] = prin
             return target
         if not marker.exists():
             shutil.rmtree(target, ignore_errors=True)
-        _install([*_pinned_specs(), *wanted], target, say)
+        _install([*_pinned_specs(), *wanted], target, channel, say)
         write_atomically(marker, json.dumps(wanted))
     say(f"R is set up in {target}")
     return target
+
+
+def sole_installer() -> AbstractContextManager[object]:
+    """Wait for other runs that change the environment."""
+    from filelock import FileLock
+
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return FileLock(prefix().with_suffix(".lock"))
 
 
 def _conda_name(package: str) -> str:
@@ -113,16 +124,19 @@ def _pinned_specs() -> list[str]:
     return [f"{name} =={pin}" for name, pin in pins.items()]
 
 
-def _install(specs: list[str], target: Path, say: Callable[[str], None]) -> None:
+def _install(specs: list[str], target: Path, channel: str, say: Callable[[str], None]) -> None:
     import asyncio
 
     import rattler
 
     async def solve_and_link() -> None:
-        say("Resolving R and its packages on conda-forge ...")
+        say(f"Resolving R and its packages on {channel} ...")
+        # Adding a package leaves the others as they are, so that R still runs if it is cut short.
+        installed = [*map(rattler.PrefixRecord.from_path, target.glob("conda-meta/*.json"))]
         records = await rattler.solve(
-            ["conda-forge"],
+            [channel],
             specs,
+            locked_packages=installed,
             gateway=rattler.Gateway(cache_dir=cache_folder() / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

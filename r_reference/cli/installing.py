@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from r_reference.errors import MissingEnvironmentError
-
 commands = typer.Typer()
-
-_INSTALL_FROM_CRAN = """function(packages, mirror) {
-  utils::install.packages(packages, repos = mirror, quiet = TRUE)
-}"""
 
 
 @commands.command()
@@ -20,6 +15,7 @@ def setup(
     package: Annotated[
         list[str] | None, typer.Option(help="A further R package from conda-forge.")
     ] = None,
+    channel: Annotated[str, typer.Option(help="Or the URL of its mirror.")] = "conda-forge",
     cran: Annotated[
         bool, typer.Option("--cran", help="Also install simcausal, from CRAN.")
     ] = False,
@@ -28,22 +24,15 @@ def setup(
     """Create the pinned R environment in the cache folder. Safe to rerun or interrupt."""
     from r_reference import environment
     from r_reference.bridge import shared_session
+    from r_reference.cran import install
     from r_reference.project import settings
 
-    environment.create(
-        [*(package or ()), *settings().r_packages], say=lambda line: print(line, flush=True)
-    )
+    say = partial(print, flush=True)
+    environment.create([*(package or ()), *settings().r_packages], channel=channel, say=say)
     session = shared_session()
-    wanted = list(environment.PINS["cran"]) if cran else []
-    if lacking := [name for name in wanted if name not in session.versions(wanted)]:
-        print(f"Installing {', '.join(lacking)} from CRAN ...", flush=True)
-        reply = session.call(
-            _INSTALL_FROM_CRAN, {"packages": lacking, "mirror": mirror}, timeout=1800
-        )
-        if not set(lacking) <= set(session.versions(lacking)):
-            said = " ".join(filter(None, [reply.error, *reply.warnings]))
-            raise MissingEnvironmentError(f"CRAN did not supply {', '.join(lacking)}: {said}")
-    print(f"R {session.versions()['R']} answers.")
+    if cran:
+        install(list(environment.PINS["cran"]), mirror, session, say)
+    say(f"R {session.versions()['R']} answers, from {environment.find().origin}.")
 
 
 @commands.command()
