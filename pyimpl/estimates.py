@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +23,7 @@ Scale = Literal["identity", "log"]
 def frozen(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
     """A read-only copy, for the fields of a result."""
     array = np.array(values, dtype=dtype)
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 
@@ -36,22 +37,31 @@ def read_only(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
 def _filled(shape: int | tuple[int, int], values: ArrayLike) -> Floats:
     array = np.empty(shape)
     array[:] = values
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 
 def critical_value(level: float, df: ArrayLike = np.inf) -> Floats:
     """The two-sided t quantile at a confidence level; the normal one where df is infinite."""
-    if not 0 < level < 1:
+    if not (isinstance(level, (float, Real)) and 0 < level < 1):
         raise ArgumentError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
-    upper = (1 + level) / 2
-    return np.where(np.isinf(df), special.ndtri(upper), special.stdtrit(df, upper))
+    return _by_df(special.ndtri, special.stdtrit, df, (1 + level) / 2)
 
 
 def two_sided_p(statistic: ArrayLike, df: ArrayLike = np.inf) -> Floats:
     """The two-sided p-value of a t statistic; of a z statistic where df is infinite."""
-    tail = -np.abs(statistic)
-    return 2 * np.where(np.isinf(df), special.ndtr(tail), special.stdtr(df, tail))
+    return 2 * _by_df(special.ndtr, special.stdtr, df, -np.abs(statistic))
+
+
+def _by_df(normal: np.ufunc, student: np.ufunc, df: Any, values: Any) -> Floats:
+    if isinstance(df, float):
+        return np.asarray(normal(values) if df == np.inf else student(df, values))
+    return np.where(np.isinf(df), normal(values), student(df, values))
+
+
+def zeroed(values: Floats) -> Floats:
+    """With zeros for the NaN of aliased terms."""
+    return np.where(np.isnan(values), 0.0, values)
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -83,6 +93,8 @@ class Estimates:
         scale: Scale | Sequence[Scale] = "identity",
         bounds: ArrayLike = (-np.inf, np.inf),
     ) -> None:
+        if isinstance(names, str) or not hasattr(names, "__len__"):
+            raise ArgumentError(f"names must be a list with a name for each term; got {names!r}")
         size = len(names)
         scales = (scale,) * size if isinstance(scale, str) else tuple(scale)
         if checks.shape(estimate, "estimate") != (size,) or checks.shape(
@@ -126,7 +138,7 @@ class Estimates:
         """One value per term, taken from the working scale to the reported one."""
         if "log" not in self.scale:
             return np.array(values)
-        is_ratio = np.array([scale == "log" for scale in self.scale], dtype=bool)
+        is_ratio = "identity" not in self.scale or [scale == "log" for scale in self.scale]
         with np.errstate(over="ignore"):
             return np.exp(values, out=np.array(values), where=is_ratio)
 
@@ -148,15 +160,19 @@ class Estimates:
                 "estimate": self.reported(self.estimate),
                 "std_error": std_error,
                 "statistic": statistic,
-                "p_value": two_sided_p(statistic, self.df),
+                "p_value": two_sided_p(statistic, self._shared_df()),
                 "conf_low": ends[0],
                 "conf_high": ends[1],
             }
         )
 
+    def _shared_df(self) -> float | Floats:
+        """One number where it serves every term."""
+        distinct = set(self.df.tolist())
+        return distinct.pop() if len(distinct) == 1 else self.df
+
     def _limits(self, level: float, std_error: Floats) -> Floats:
-        shares_df = len(set(self.df.tolist())) == 1
-        half_width = critical_value(level, self.df[0] if shares_df else self.df) * std_error
+        half_width = critical_value(level, self._shared_df()) * std_error
         ends = self.reported(np.array([self.estimate - half_width, self.estimate + half_width]))
         return np.minimum(np.maximum(ends, self.bounds[:, 0]), self.bounds[:, 1])
 

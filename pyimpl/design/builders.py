@@ -13,6 +13,7 @@ import numpy as np
 from pyimpl.design import checks
 from pyimpl.design.elementwise import Function
 from pyimpl.design.frames import Floats
+from pyimpl.design.levels import coded
 from pyimpl.design.splines import quantiles
 from pyimpl.design.values import (
     TRISTATE,
@@ -120,17 +121,18 @@ def _crossed(factors: Sequence[Factor], name: Callable[[list[str]], str]) -> Fac
     if not factors:
         raise FormulaError("at least one variable is needed")
     length = common_length(*factors)
+    if len(factors) == 1:
+        alone = factors[0].compact()
+        return Factor(alone.codes, ()).renamed([name([level]) for level in alone.levels])
     codes = np.array([stretched(factor, length).codes for factor in factors], dtype=np.int64)
     known = (codes >= 0).all(axis=0)
-    cell = np.zeros(known.sum(), dtype=np.int64)
-    for factor, row in zip(factors, codes[:, known], strict=True):
-        _, first, cell = np.unique(
-            cell * len(factor.levels) + row, return_index=True, return_inverse=True
-        )
-    crossed = np.full(length, -1)
-    crossed[known] = cell
-    examples = codes[:, known][:, first].T
-    labels = [name([f.levels[at] for f, at in zip(factors, row, strict=True)]) for row in examples]
+    codes, cell = codes[:, known], np.zeros(known.sum(), dtype=np.int64)
+    for factor, row in zip(factors, codes, strict=True):
+        cell, cells = coded(cell * len(factor.levels) + row)
+    crossed, examples = np.full(length, -1), np.empty(len(cells), dtype=np.int64)
+    crossed[known], examples[cell] = cell, np.arange(len(cell))
+    rows = codes[:, examples].T.tolist()
+    labels = [name([f.levels[at] for f, at in zip(factors, row, strict=True)]) for row in rows]
     return Factor(crossed, ()).renamed(labels)
 
 

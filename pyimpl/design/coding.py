@@ -112,7 +112,7 @@ def _fill_main_effect(out: Floats, value: Value, coding: Coding) -> None:
             column[:] = scores.take(factor.codes)
     else:
         levels = np.arange(coding == "treatment", len(factor.levels), dtype=np.int16)
-        np.equal(levels[:, None], factor.codes, out=out.T)
+        out.T[:] = levels[:, None] == factor.codes
     if factor.codes.min(initial=0) < 0:
         out[factor.codes < 0] = np.nan
 

@@ -26,7 +26,6 @@ SQUARABLE = 1e140
 
 # pandas takes as long to hand over one column as to copy this many numbers.
 _CELLS_PER_CALL = 5000
-_DOUBLE = np.dtype(np.float64)
 _NUMBERS_IN_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
@@ -61,19 +60,16 @@ def column(data: pd.DataFrame, name: str) -> pd.Series:
 
 
 def double_columns(data: pd.DataFrame, names: Collection[str]) -> dict[str, Floats]:
-    """Those of the named columns that are doubles, if it is quicker to read them all at once."""
-    if len(names) < 5 or len(data) > _CELLS_PER_CALL:
+    """Those of the named columns that hold numbers, if it is quicker to read them all at once."""
+    labels = data.columns
+    if len(names) < 4 or (len(data) + 100) * len(labels) > _CELLS_PER_CALL * len(names):
         return {}
-    labels, is_double = data.columns, [each is _DOUBLE for each in data.dtypes.values.tolist()]
+    kinds = [each.kind if isinstance(each, np.dtype) else "O" for each in data.dtypes.values]
+    if not set(kinds).issubset("fiub"):
+        return {}
+    block = np.ascontiguousarray(data.to_numpy(np.float64).T)
     places = {name: labels.get_loc(name) for name in names if name in labels}
-    places = {name: place for name, place in places.items() if is_double[place]}
-    if all(is_double) and len(data) * len(labels) <= _CELLS_PER_CALL * len(places):
-        block = np.ascontiguousarray(data.values.T)
-        return {name: block[place] for name, place in places.items()}
-    if len(places) < 5:
-        return {}
-    block = np.ascontiguousarray(data.take(list(places.values()), axis=1).values.T)
-    return dict(zip(places, block, strict=True))
+    return {name: block[place] for name, place in places.items() if kinds[place] != "b"}
 
 
 def aligned(**values: Any) -> None:
@@ -159,7 +155,7 @@ def as_floats(values: Any) -> Floats:
 
 def is_moderate(values: NDArray[np.floating]) -> bool:
     """A quick check that nothing is missing, infinite or near ``SQUARABLE``."""
-    flat = values.ravel("K")
+    flat = values if values.ndim == 1 else values.ravel("K")
     return math.sqrt(np.vdot(flat, flat)) < SQUARABLE
 
 

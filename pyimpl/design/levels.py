@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from pyimpl.errors import DataError
 
-_LONG = 200
+_LONG = 100
+# The first rows usually show every level.
+_GLANCE = 2000
 # What precedes the letters in the Unicode collation that R uses outside the C locale.
 _BEFORE_LETTERS = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789"
 _RANK: dict[str, float] = {character: rank for rank, character in enumerate(_BEFORE_LETTERS)}
@@ -48,8 +50,8 @@ def number_label(value: float, digits: int = 15) -> str:
     """
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
-    if value == 0:
-        return "0"
+    if value == int(value) and abs(value) < 10 ** min(digits, 5):
+        return str(int(value))
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa
     decimals = max(len(mantissa.partition(".")[2]) - int(exponent), 0)
@@ -78,10 +80,19 @@ def as_factor(values: Any, *, drop: bool = True) -> pd.Categorical:
     """
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         factor = values if isinstance(values, pd.Categorical) else values.array
-        used = np.bincount(factor.codes.astype(np.intp) + 1, minlength=len(factor.categories) + 1)
-        return factor.remove_unused_categories() if drop and not used[1:].all() else factor
+        is_complete = not drop or used_codes(factor.codes, len(factor.categories)).all()
+        return factor if is_complete else factor.remove_unused_categories()
     codes, categories = coded(values if hasattr(values, "dtype") else pd.Series(values))
     return pd.Categorical.from_codes(codes, categories, validate=False)
+
+
+def used_codes(codes: NDArray[Any], count: int) -> NDArray[np.bool_]:
+    """Which of the codes 0 to ``count`` - 1 occur; -1 is missing."""
+    used = np.zeros(count + 1, dtype=bool)
+    used[codes[:_GLANCE]] = True
+    if len(codes) > _GLANCE and not used[:-1].all():
+        used[codes] = True
+    return used[:-1]
 
 
 def factorize(values: Any) -> tuple[NDArray[np.intp], Any]:

@@ -97,7 +97,8 @@ class Design:
     @property
     def data_variables(self) -> tuple[str, ...]:
         """The data's columns that the matrix and the offset depend on."""
-        return tuple(name for name in self._columns if name in self.data or name in self._overrides)
+        labels = self.data.columns
+        return tuple(name for name in self._columns if name in labels or name in self._overrides)
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -158,9 +159,11 @@ class Design:
         fresh = overrides
         if newdata is not None:
             read = [name for name in self.data_variables if name not in overrides]
-            fresh = {name: frames.vector(name, name, base.data) for name in read} | overrides
+            numeric = [name for name in read if not isinstance(self._columns[name], Factor)]
+            fresh = frames.double_columns(data, numeric) | overrides
+            fresh |= {name: frames.vector(name, name, data) for name in read if name not in fresh}
         columns = self._columns | self._conformed(fresh)
-        variables = self._variables | self._recomputed(fresh, columns, len(base.rows), like_r)
+        variables = self._variables | self._recomputed(set(fresh), columns, len(base.rows), like_r)
         return replace(
             base,
             x=_matrix(self.terms, variables, len(base.rows), self.has_intercept),
@@ -175,7 +178,7 @@ class Design:
     def changed(self, name: str, value: Any) -> Change:
         """The columns that a data variable reaches, and the offset, once it is set to ``value``."""
         columns = self._columns | self._conformed({name: self._override(name, value)})
-        variables = self._variables | self._recomputed([name], columns, len(self.x), False)
+        variables = self._variables | self._recomputed({name}, columns, len(self.x), False)
         offset = _offset(self._recipe.offsets, variables, len(self.x))
         return self._change(name, lambda out, term: fill(out, term, variables), offset)
 
@@ -241,11 +244,11 @@ class Design:
         }
 
     def _recomputed(
-        self, changed: Collection[str], columns: Mapping[str, Value], length: int, like_r: bool
+        self, changed: set[str], columns: Mapping[str, Value], length: int, like_r: bool
     ) -> dict[str, Value]:
         variables = {}
         for label, node in self._recipe.nodes.items():
-            if any(name in changed for name in node.symbols):
+            if not changed.isdisjoint(node.symbols):
                 value = self._evaluate(label, columns, like_r)
                 value = modelframe.like_variable(label, value, self._variables[label])
                 variables[label] = stretched(value, length)
@@ -388,12 +391,18 @@ def _evaluated(
         if label not in needed and node.kind == "name":
             gaps[label] = frames.column(columns.frame, node.head).isna().to_numpy()
             continue
-        value = Scope(columns.__getitem__, learned.setdefault(label, {})).evaluate(node)
+        learned[label], is_bare = {}, node.kind == "name"
+        value = (
+            columns[node.head]
+            if is_bare
+            else Scope(columns.__getitem__, learned[label]).evaluate(node)
+        )
         if value is None or len(value) != length or not node.symbols:
             raise FormulaError(f"{label} must give one value for each row of the data")
         if not modelframe.is_clean(value):
             gaps[label] = is_missing(value)
-            modelframe.warn_if_undefined(node, gaps[label], columns)
+            if not is_bare:
+                modelframe.warn_if_undefined(node, gaps[label], columns)
             doubtful += [label] * (label in needed)
         if label in needed:
             values[label] = value
@@ -411,7 +420,10 @@ def _matrix(
     x = np.empty((length, terms[-1].columns.stop if terms else int(intercept)), order="F")
     x[:, : int(intercept)] = 1
     for term in terms:
-        fill(x[:, term.columns], term, variables)
+        if type(value := variables.get(term.label)) is np.ndarray:
+            x[:, term.columns.start] = value
+        else:
+            fill(x[:, term.columns], term, variables)
     return x
 
 

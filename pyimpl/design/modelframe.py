@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -67,7 +68,7 @@ def is_clean(value: Value) -> bool:
 
 def complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64] | None:
     """The positions to keep, given what each variable misses; None for all of them."""
-    gaps = {label: gap for label, gap in gaps.items() if gap.any()}
+    gaps = {label: gap for label, gap in gaps.items() if np.count_nonzero(gap)}
     if not gaps or na_action == "pass":
         return None
     rows = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
@@ -89,7 +90,7 @@ def warn_if_undefined(node: Node, gap: Mask, columns: Columns) -> None:
 
 def refuse_infinite(label: str, value: Value) -> None:
     array = value.values if isinstance(value, Matrix) else value
-    if not isinstance(array, Factor) and np.isinf(array).any():
+    if not isinstance(array, Factor) and np.count_nonzero(np.isinf(array)):
         raise DataError(f"{label} has {np.isinf(array).sum()} infinite values")
 
 
@@ -108,7 +109,7 @@ def refuse_numbers_as_text(label: str, factor: Factor, *, remedy: str = "") -> N
     """R would give each number its own coefficient, which is hardly ever what was meant."""
     if not factor.is_text or len(factor.levels) < 3:
         return
-    spelt = [level for level in factor.levels if not np.isnan(parsed_number(level))]
+    spelt = [level for level in factor.levels if not math.isnan(parsed_number(level))]
     if len(spelt) == len(factor.levels) or len(spelt) > max(10, len(factor.levels) / 2):
         remedy = remedy or f"convert it, or write as.numeric({label}) or factor({label})"
         raise DataError(f"{label} holds numbers as text, such as {spelt[0]!r}; {remedy}")

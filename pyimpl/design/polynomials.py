@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pyimpl.design.frames import Floats
+from pyimpl.design.frames import Floats, is_moderate
 from pyimpl.design.values import check_size
 from pyimpl.errors import DataError
 
@@ -59,11 +59,11 @@ def polynomial_basis(x: Floats, degree: int, *, raw: bool = False) -> Polynomial
     shifts, norms = np.zeros(degree), np.ones(degree + 1)
     if raw:
         return PolynomialBasis(0.0, 1.0, shifts, norms, orthogonal=False)
-    if not np.isfinite(x).all():
+    if not (is_moderate(x) or np.isfinite(x).all()):
         raise DataError("missing and infinite values are not allowed in poly(); drop those rows")
     if degree >= len(set(x[:50].tolist())) and degree >= len(np.unique(x)):
         raise DataError("the degree of poly() must be less than the number of distinct values")
-    centre, first = float(x.mean()), len(x) ** -0.5
+    centre, first = float(x.sum()) / len(x), len(x) ** -0.5
     centred = x - centre
     previous, current = np.zeros(len(x)), np.full(len(x), first)
     for k in range(degree):

@@ -36,7 +36,8 @@ class SplineBasis:
         inside = np.clip(x, *self.boundary_knots)
         basis = self._curves(inside, 0)
         beyond = np.flatnonzero(inside != x)
-        basis[beyond] += (x - inside)[beyond, None] * self._curves(inside[beyond], 1)
+        if len(beyond):
+            basis[beyond] += (x - inside)[beyond, None] * self._curves(inside[beyond], 1)
         return basis
 
     def slope(self, x: Floats) -> Floats:
@@ -48,7 +49,8 @@ class SplineBasis:
         from scipy.interpolate import BSpline
 
         check_size(len(x), self.combination.shape[1])
-        sequence = np.sort(np.append(np.repeat(self.boundary_knots, self.degree + 1), self.knots))
+        low, high = self.boundary_knots.repeat(self.degree + 1).reshape(2, -1)
+        sequence = np.concatenate([low, self.knots, high])
         spline = BSpline.construct_fast(sequence, self.combination, self.degree)
         return np.asarray(spline(x, derivative))
 
@@ -63,7 +65,7 @@ def natural_basis(
 ) -> SplineBasis:
     """Fit ``ns``: the cubic B-splines' combinations that have no curvature at either boundary."""
     inner, boundary = _place_knots(x, df, 1 + intercept, knots, boundary_knots)
-    if np.isin(inner, boundary).any():
+    if (inner[:, None] == boundary).any():
         raise DataError("the interior knots of ns() fall on a boundary knot; lower df")
     kept = _kept_splines(len(inner) + 4, intercept)
     curvature = SplineBasis(inner, boundary, 3, kept, False)._curves(boundary, 2)
@@ -84,7 +86,7 @@ def b_spline_basis(
     """Fit ``bs``. Beyond the boundary, the outermost polynomial pieces continue."""
     degree = checks.count(degree, "degree", maximum=MAX_DEGREE)
     inner, boundary = _place_knots(x, df, degree + intercept, knots, boundary_knots)
-    if np.isin(inner, boundary).any():
+    if (inner[:, None] == boundary).any():
         raise DataError("the interior knots of bs() fall on a boundary knot; lower df")
     kept = _kept_splines(len(inner) + degree + 1, intercept)
     return SplineBasis(inner, boundary, degree, kept, False)
@@ -111,7 +113,7 @@ def bs(x: ArrayLike, **options: Any) -> Floats:
 
 
 def _kept_splines(count: int, intercept: bool) -> Floats:
-    return np.ascontiguousarray(np.eye(count)[:, 0 if intercept else 1 :])
+    return np.eye(count) if intercept else np.eye(count, count - 1, -1)
 
 
 def _place_knots(

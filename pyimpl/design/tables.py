@@ -13,6 +13,11 @@ from numpy.typing import NDArray
 PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 # Longer lists of labels are seldom asked for twice, and would fill the caches.
 _MOST_CACHED = 1000
+# Shorter columns of doubles are copied into one block, which pandas handles faster.
+_MOST_JOINED = 2000
+
+if PANDAS_3:
+    from pandas.api.internals import create_dataframe_from_blocks
 
 
 def labels(names: Sequence[str]) -> pd.Index:
@@ -32,17 +37,25 @@ def table(columns: Mapping[str, Any]) -> pd.DataFrame:
     >>> table({"term": ("a", "b"), "estimate": np.array([1.0, 2.0])}).shape
     (2, 2)
     """
-    arrays = [_as_column(each) for each in columns.values()]
-    lengths = {len(each) for each in arrays}
+    arrays = [
+        labels(each).values.copy() if isinstance(each, (list, tuple)) else each
+        for each in columns.values()
+    ]
+    lengths = set(map(len, arrays))
     if not (PANDAS_3 and len(lengths) == 1 and all(map(_is_plain, arrays))):
         return pd.DataFrame(dict(zip(columns, arrays, strict=True)), copy=False)
-    from pandas.api.internals import create_dataframe_from_blocks
-
-    places = np.arange(len(arrays))[:, None]
-    blocks = [each[None] if isinstance(each, np.ndarray) else each for each in arrays]
-    return create_dataframe_from_blocks(
-        list(zip(blocks, places, strict=True)), pd.RangeIndex(lengths.pop()), labels(list(columns))
-    )
+    rows, blocks, joined = lengths.pop(), [], []
+    for place, each in enumerate(arrays):
+        if type(each) is not np.ndarray:
+            blocks.append((each, np.array([place])))
+        elif each.dtype.char == "d" and rows <= _MOST_JOINED:
+            joined.append(place)
+        else:
+            blocks.append((each[None], np.array([place])))
+    if joined:
+        blocks.append((np.array([arrays[place] for place in joined]), np.array(joined)))
+    index = pd.RangeIndex.from_range(range(rows))
+    return create_dataframe_from_blocks(blocks, index, labels(tuple(columns)))
 
 
 def square(matrix: NDArray[Any], names: Sequence[str]) -> pd.DataFrame:
@@ -50,17 +63,11 @@ def square(matrix: NDArray[Any], names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(matrix, index=labels(names), columns=labels(names), copy=True)
 
 
-def _as_column(values: Any) -> Any:
-    return labels(values).values.copy() if isinstance(values, list | tuple) else values
-
-
 def _is_plain(array: Any) -> bool:
     """Whether pandas would store the array as it is."""
-    if isinstance(array, np.ndarray):
+    if type(array) is np.ndarray:
         return array.ndim == 1 and array.dtype.kind in "fiub"
-    return isinstance(array.dtype, pd.CategoricalDtype | pd.StringDtype) and not isinstance(
-        array, pd.Series | pd.Index
-    )
+    return isinstance(array, (pd.Categorical, pd.arrays.ArrowStringArray, pd.arrays.StringArray))
 
 
 @lru_cache(maxsize=256)

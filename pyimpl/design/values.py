@@ -6,8 +6,10 @@ of 0, 1 and NaN when some are missing. A scalar is a vector of length one.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,15 +18,13 @@ from numpy.typing import NDArray
 
 from pyimpl.design import frames
 from pyimpl.design.frames import Floats
-from pyimpl.design.levels import coded, collation_key, label
+from pyimpl.design.levels import coded, collation_key, label, used_codes
 from pyimpl.design.tables import categorical
 from pyimpl.errors import DataError, FormulaError, LimitError
 
 TRISTATE = np.float32
 MAX_COLUMNS = 10_000
 MAX_CELLS = 1_000_000_000
-# The first rows usually show every level.
-_GLANCE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,7 @@ class Factor:
         return named.with_levels(tuple(dict.fromkeys(labels)))
 
     def used_levels(self) -> list[str]:
-        used = np.zeros(len(self.levels) + 1, dtype=bool)
-        used[self.codes[:_GLANCE]] = True
-        if len(self) > _GLANCE and not used[:-1].all():
-            used[self.codes] = True
-        return [
-            level for level, is_used in zip(self.levels, used.tolist(), strict=False) if is_used
-        ]
+        return list(compress(self.levels, used_codes(self.codes, len(self.levels)).tolist()))
 
     def compact(self) -> Factor:
         return self.with_levels(self.used_levels())
@@ -150,7 +144,7 @@ def logical(truths: NDArray[np.bool_], unknown: NDArray[np.bool_]) -> Value:
 
 
 def is_logical(value: Value) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype != np.float64
+    return isinstance(value, np.ndarray) and value.dtype.char != "d"
 
 
 def is_missing(value: Value) -> NDArray[np.bool_]:
@@ -158,13 +152,13 @@ def is_missing(value: Value) -> NDArray[np.bool_]:
         return value.codes < 0
     if isinstance(value, Matrix):
         return np.asarray(np.isnan(value.values).any(axis=1))
-    return np.isnan(value if is_logical(value) else numbers(value))
+    return np.isnan(value if isinstance(value, np.ndarray) else numbers(value))
 
 
 def numbers(value: Value) -> Floats:
     """Numbers, or logicals as 0 and 1."""
     if isinstance(value, np.ndarray):
-        return value if value.dtype == np.float64 else value.astype(np.float64)
+        return value.astype(np.float64, copy=False)
     raise FormulaError(f"numbers are needed, not {kind_of(value)}")
 
 
@@ -195,7 +189,7 @@ def strings(value: Value) -> list[str]:
 def scalar(value: Value) -> float:
     """An option that is one number."""
     floats = numbers(np.array([float(value)]) if isinstance(value, int | float) else value)
-    if len(floats) != 1 or not np.isfinite(floats[0]):
+    if len(floats) != 1 or not math.isfinite(floats[0]):
         raise FormulaError("an option needs exactly one finite number")
     return float(floats[0])
 

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyimpl.errors import DataError, UnsupportedError
-from pyimpl.estimates import Estimates, Floats, read_only
+from pyimpl.estimates import Estimates, Floats, read_only, zeroed
 from pyimpl.marginal.averages import average_prediction, average_slope
 from pyimpl.models.fits import GlmFit, without_aliased
 from pyimpl.models.irls import NONE
@@ -84,7 +84,7 @@ class Scene:
         like_r: bool,
     ) -> Scene:
         """The model on ``frame``, or on its own rows, with the variables of ``at`` set."""
-        beta = np.nan_to_num(model.estimates.estimate)
+        beta = zeroed(model.estimates.estimate)
         design = model.design
         if frame is not None or at:
             design = design.rebuild(frame, at=at, like_r=like_r)

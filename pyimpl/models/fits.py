@@ -17,11 +17,11 @@ from pyimpl.design import checks, frames, tables
 from pyimpl.design.evaluate import evaluate
 from pyimpl.design.matrix import Design
 from pyimpl.errors import ArgumentError, DataWarning
-from pyimpl.estimates import Estimates, Floats, critical_value, frozen
+from pyimpl.estimates import Estimates, Floats, critical_value, frozen, zeroed
 from pyimpl.models.families import Family, log_likelihood
 from pyimpl.models.irls import FAILED, fit_arrays
-from pyimpl.models.links import GAUSSIAN, fill_unit_deviances, inverse_link
-from pyimpl.models.means import mean_slopes
+from pyimpl.models.links import GAUSSIAN, IDENTITY, fill_unit_deviances
+from pyimpl.models.means import mean_slopes, means
 from pyimpl.models.regression import Prediction as Prediction
 from pyimpl.models.regression import Regression
 
@@ -147,8 +147,7 @@ class GlmFit(Regression):
 
     def whitened_blocks(self) -> Iterator[tuple[slice, Floats]]:
         """The transposed design in coordinates where X'WX is the identity, a few rows at a time."""
-        for low in range(0, len(self.y), _BLOCK):
-            rows = slice(low, low + _BLOCK)
+        for rows in _blocks(len(self.y)):
             yield rows, self.root.T @ self.design.x[rows].T
 
     def predict(
@@ -174,23 +173,27 @@ class GlmFit(Regression):
         else:
             frame = frames.as_frame(newdata, "newdata")
             design = self.design.rebuild(frame, like_r=checks.flag(like_r, "like_r"))
-            eta = design.x @ np.nan_to_num(self.estimates.estimate)
+            eta = design.x @ zeroed(self.estimates.estimate)
             for part in (design.offset, self.extra_offset_for(frame, offset)):
                 eta += 0 if part is None else part
             if (unknown := self.undetermined(design.x)).any():
                 message = f"aliased terms leave {unknown.sum()} predictions undetermined"
                 warnings.warn(message, DataWarning, stacklevel=2)
                 eta[unknown & (not like_r)] = np.nan
-        missing = np.isnan(eta)
-        slope = np.ones(len(eta))
-        if type == "response":
-            eta, slope = inverse_link(self.family.link_code, eta)
-            eta[missing] = np.nan
+        link, missing = self.family.link_code if type == "response" else IDENTITY, np.isnan(eta)
+        predicted = means(link, eta)
+        predicted[missing] = np.nan
         pad = self.padded if newdata is None else np.asarray
         if not checks.flag(se_fit, "se_fit"):
-            return pad(eta)
-        variance = np.einsum("ij,ij->i", *self.quadratic_halves(design.x))
-        return Prediction(pad(eta), pad(np.where(missing, np.nan, np.sqrt(variance) * abs(slope))))
+            return pad(predicted)
+        error = np.empty(len(eta))
+        for rows in _blocks(len(eta)):
+            np.einsum("ij,ij->i", *self.quadratic_halves(design.x[rows]), out=error[rows])
+        np.sqrt(error, out=error)
+        if link != IDENTITY:
+            error *= np.abs(mean_slopes(link, eta))
+        error[missing] = np.nan
+        return Prediction(pad(predicted), pad(error))
 
     def with_vcov(self, vcov: Covariance) -> Self:
         """The same fit with another covariance, or a function of the fit such as ``vcov_hc``.
@@ -321,8 +324,8 @@ class LmFit(GlmFit):
         if interval == "prediction":
             with np.errstate(divide="ignore"):
                 variance += self.dispersion / self._future_weights(newdata, weights, len(fit))
-        reach = critical_value(level, self.df_residual) * np.sqrt(variance)
-        table = pd.DataFrame({"fit": fit, "lwr": fit - reach, "upr": fit + reach})
+        reach = critical_value(level, float(self.df_residual)) * np.sqrt(variance)
+        table = tables.table({"fit": fit, "lwr": fit - reach, "upr": fit + reach})
         return Prediction(table, error) if checks.flag(se_fit, "se_fit") else table
 
     def _future_weights(self, newdata: Any, weights: Any, rows: int) -> Floats | float:
@@ -354,6 +357,10 @@ class LmFit(GlmFit):
             f"residual SD {self.sigma:.4g} on {self.df_residual} degrees of freedom; "
             f"R-squared {self.r_squared:.4g}"
         )
+
+
+def _blocks(rows: int) -> list[slice]:
+    return [slice(low, low + _BLOCK) for low in range(0, rows, _BLOCK)]
 
 
 def without_aliased(estimates: Estimates) -> Floats:

@@ -23,7 +23,7 @@ from pyimpl.errors import (
     SeparationWarning,
     UnsupportedError,
 )
-from pyimpl.estimates import Estimates, Floats, Inferential, frozen
+from pyimpl.estimates import Estimates, Floats, Inferential, frozen, zeroed
 from pyimpl.models.bfgs import minimize_bfgs
 from pyimpl.models.multinomial import (
     Multinomial,
@@ -83,7 +83,7 @@ class MultinomFit(Inferential):
 
     def _probabilities(self, design: Design) -> Floats:
         offset = None if design.offset is None else design.offset[:, None]
-        return class_probabilities(np.nan_to_num(self.estimates.estimate), design.x, offset)
+        return class_probabilities(zeroed(self.estimates.estimate), design.x, offset)
 
     def _by_class(self, values: Floats) -> pd.DataFrame:
         table = values.reshape(len(self.classes) - 1, -1)
@@ -148,15 +148,12 @@ def multinom(
     offset = None if design.offset is None else design.offset[:, None]
 
     exact = fit_multinomial(design.x, counts, decay=decay, offset=offset, maxit=max(maxit, 100))
-    likelihood = Multinomial(design.x, counts, decay=decay, offset=offset)
-    estimates, loss, converged = (
-        class_estimates(classes, design.names, exact),
-        -exact.loglik,
-        exact.converged,
-    )
+    estimates = class_estimates(classes, design.names, exact)
+    loss, converged = -exact.loglik, exact.converged
     if decay:
         estimates = Estimates(estimates.names, exact.coefficients, exact.covariance)
     if like_r:
+        likelihood = Multinomial(design.x, counts, decay=decay, offset=offset)
         objective = likelihood.nnet_loss if design.response.ndim == 1 else likelihood.loss
         found = minimize_bfgs(objective, np.zeros(likelihood.size), maxit=maxit, **stopping)
         likelihood.decay = 0.0
@@ -203,6 +200,7 @@ def _response(design: Design) -> tuple[tuple[str, ...], Floats]:
         raise DataError("a matrix response is cbind() of one count per class, none negative")
     else:
         counts = response if prior is None else response * prior[:, None]
-    if not design.x[counts.any(axis=1)].any():
+    used = counts.any(axis=1)
+    if not any(column[used].any() for column in design.x.T):
         raise DataError("no row is left with a positive weight and a column that is not zero")
     return classes, counts

@@ -23,6 +23,7 @@ from pyimpl.models.triangles import add_cross_products, dot
 # Beyond this nnet's logistic unit is exactly 0 or 1, and being wrong costs a fixed loss.
 _SATURATION = 15.0
 _LOG_IMPOSSIBLE = float(np.log(1e-80))
+_WIDE, _MOST_INFLATION = 24, 1e4
 _BLOCK = 512
 # Rows of a table that lie a power of two apart would compete for the same lines of the cache.
 _WIDTH = _BLOCK + 8
@@ -220,9 +221,8 @@ def fit_multinomial(
 
     As in R, the covariance inverts the information without the penalty.
     """
-    # Orthonormal columns keep the steps accurate however the data are scaled.
-    basis, kept = _orthonormalizer(x, counts.sum(axis=1))
-    likelihood = Multinomial((basis.T @ x.T).T, counts, offset=offset)
+    columns, basis, kept = _conditioned(x, counts.sum(axis=1))
+    likelihood = Multinomial(columns, counts, offset=offset)
     others = counts.shape[1] - 1
     back, aliased = _for_each_class(basis, others), np.concatenate([~kept] * others)
     if decay:
@@ -251,14 +251,22 @@ def fit_multinomial(
     )
 
 
-def _orthonormalizer(x: Floats, weights: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """B such that x B has orthonormal columns under the weights, and the columns that it uses."""
+def _conditioned(x: Floats, weights: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Columns x B on which Newton's steps are accurate; B; and the columns of x that it uses.
+
+    They are orthonormal under the weights, unless scaling is enough, which keeps their zeros.
+    """
+    shares = weights / weights.sum()
     fit = fit_arrays(
-        x.T, np.zeros(len(x)), family=GAUSSIAN, weights=weights / weights.sum(),
-        epsilon=LM_EPSILON, max_iterations=1,
-    )  # fmt: skip
+        x.T, np.zeros(len(x)), family=GAUSSIAN, weights=shares, epsilon=LM_EPSILON, max_iterations=1
+    )
     kept = ~np.isnan(fit.coefficients)
-    return fit.root[:, kept], kept
+    if kept.all() and len(kept) > _WIDE:
+        squares = np.einsum("ij,ij,i->j", x, x, shares)
+        if squares @ fit.covariance.diagonal() < _MOST_INFLATION:
+            return x * squares**-0.5, np.diag(squares**-0.5), kept
+    basis = fit.root[:, kept]
+    return (basis.T @ x.T).T, basis, kept
 
 
 def _for_each_class(matrix: Floats, classes: int) -> Floats:

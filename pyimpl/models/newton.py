@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
-from pyimpl.models.sweep import invert
+from pyimpl.models.sweep import invert, solve
 
 EPS = 1e-9
 TOLER_CHOL = float(np.finfo(float).eps ** 0.75)
@@ -70,10 +70,8 @@ def maximize(
         raise FitError("the likelihood overflows at the starting values; check init and offsets")
     initial_loglik = here.loglik
     floor = toler_chol * here.magnitude
-    covariance = invert(here.information, floor)
-    aliased = covariance.diagonal() == 0
+    step, aliased = solve(here.information, floor, here.score)
     floor[aliased] = np.inf
-    step = covariance @ here.score
     score_test = float(step @ here.score)
 
     iterations = setbacks = 0
@@ -85,14 +83,16 @@ def maximize(
         usable = _is_finite(trial)
         level = abs(trial.loglik - here.loglik) <= eps * abs(trial.loglik)
         converged = usable and level
-        if converged or (usable and trial.loglik >= here.loglik):
+        if converged:
+            best, here = moved, trial
+        elif usable and trial.loglik >= here.loglik:
             best, here, setbacks = moved, trial, 0
-            covariance = invert(here.information, floor)
-            step = covariance @ here.score
+            step = solve(here.information, floor, here.score)[0]
         else:
             setbacks += 1
             step = step / (setbacks + 1)
 
+    covariance = invert(here.information, floor)
     flattened = (covariance.diagonal() == 0) & ~aliased
     moving = np.abs(covariance @ here.score) > toler_inf * (1 + np.abs(best))
     infinite = flattened | (moving & converged)
@@ -110,4 +110,4 @@ def maximize(
 
 
 def _is_finite(expansion: Expansion) -> bool:
-    return math.isfinite(expansion.loglik + expansion.information.sum())
+    return math.isfinite(expansion.loglik + np.add.reduce(expansion.information, None))
