@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import survival_cohort, survival_cohorts
+from r_reference.suite import regression_peers as peers
 from r_reference.suite.common import tool
+from r_reference.suite.glm import with_own_rows
+from r_reference.suite.regression_shapes import SIZES, in_shapes, shaped, shaped_model
 
 _RESIDUALS = ("martingale", "deviance", "score", "schoenfeld", "scaledsch", "dfbeta")
 _RIGHT, _COUNTING = "Surv(stop, event) ~ ", "Surv(start, stop, event) ~ "
@@ -200,6 +204,36 @@ def _benchmark_inputs(response: str, size: int) -> Values:
     return {"formula": formula, "data": data, "weights": "w", "cluster": "site"}
 
 
+def _clustered(label: str, response: str) -> Benchmark:
+    inputs, label = partial(_benchmark_inputs, response), f"{label}, weighted and clustered"
+    return Benchmark(inputs, [200, 100_000], target=4, label=label, **_TIMED)
+
+
+def _matched_sets(rows: int) -> Values:
+    right, data = shaped("plain", rows)
+    return {"formula": f"{_RIGHT}{right} + strata(site)", "data": data.drop(columns="dose")}
+
+
+def _timed_residuals(**call: Any) -> Values:
+    fit = pi.coxph(**call)
+    residuals = {type: fit.residuals(type).ravel("F") for type in ("martingale", "dfbeta")}
+    return residuals | {"hazard": pi.basehaz(fit)["hazard"].to_numpy()}
+
+
+def _timed_predictions(newdata: Any, type: str, **call: Any) -> Values:
+    predicted = pi.coxph(**call).predict(newdata, type=type, se_fit=True)
+    return dict(zip(["fit", "se.fit"], predicted, strict=True))
+
+
+_shaped = partial(shaped_model, "Surv(stop, event)")
+_TIMED: dict[str, Any] = {
+    "python": _table,
+    "r": tool("cox_table", "survival.R"),
+    "peers": {"survival": peers.survival_table},
+}
+_PLAIN = _TIMED | {"peers": _TIMED["peers"] | {"lifelines": peers.lifelines_table}}
+# lifelines takes a second for 20,000 rows.
+_SHAPES = {shape: (small, min(large, 20_000)) for shape, (small, large) in SIZES.items()}
 _SAME_STEPS = "both take the same Newton steps, so only rounding differs"
 _CONDITIONS = {
     "no finite maximum": Condition(
@@ -240,15 +274,11 @@ PAIRS = [
         packages=["survival", "splines"],
         conditions=_CONDITIONS,
         benchmarks=[
-            Benchmark(
-                lambda size, response=response: _benchmark_inputs(response, size),  # type: ignore[misc]
-                [200, 100_000],
-                target=4,
-                label=f"{label}, weighted and clustered",
-                python=_table,
-                r=tool("cox_table", "survival.R"),
-            )
-            for label, response in (("right-censored", _RIGHT), ("(start, stop]", _COUNTING))
+            _clustered("right-censored", _RIGHT),
+            _clustered("(start, stop]", _COUNTING),
+            Benchmark(partial(_shaped, "plain"), [200, 20_000], label="distinct times", **_PLAIN),
+            *in_shapes(_shaped, _SHAPES, **_PLAIN),
+            Benchmark(_matched_sets, [200, 100_000], label="many strata", **_TIMED),
         ],
         r_call="coxph(Surv(start, stop, event) ~ dose, rows, weights = w, cluster = id)",
         python_call='pi.coxph("Surv(start, stop, event) ~ dose", rows, weights="w", cluster="id")',
@@ -273,6 +303,14 @@ PAIRS = [
         recorded_examples=6,
         packages=["survival"],
         conditions=_CONDITIONS,
+        benchmarks=[
+            Benchmark(
+                partial(_shaped, "ties"),
+                [200, 20_000],
+                python=_timed_residuals,
+                r=tool("timed_cox_residuals", "regression_timings.R"),
+            )
+        ],
         r_call='residuals(fit, "score", collapse = rows$id); basehaz(fit, centered = FALSE)',
         python_call='fit.residuals("score", collapse="id"); pi.basehaz(fit, centered=False)',
     ),
@@ -289,6 +327,14 @@ PAIRS = [
         recorded_examples=12,
         packages=["survival"],
         conditions=_CONDITIONS,
+        benchmarks=[
+            Benchmark(
+                partial(with_own_rows, "Surv(stop, event)", type="expected"),
+                [200, 50_000],
+                python=_timed_predictions,
+                r=tool("timed_cox_predict", "regression_timings.R"),
+            )
+        ],
         r_call='predict(fit, newdata, type = "expected", se.fit = TRUE)',
         python_call='fit.predict(newdata, type="expected", se_fit=True)',
     ),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import pyimpl as pi
-from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair, RFunction
+from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
 from r_reference.suite import formula_inputs
 from r_reference.suite.common import tool
 from r_reference.suite.formula_inputs import mixed_frame
@@ -148,12 +148,19 @@ def _timed_inputs(n: int) -> dict[str, Any]:
     return {"formula": formula, "data": mixed_frame(4, n)}
 
 
-_TIMED_IN_R = """function(formula, data) {
-  frame <- model.frame(as.formula(formula), data, drop.unused.levels = TRUE)
-  x <- model.matrix(terms(frame), frame)
-  attributes(x) <- list(dim = dim(x))
-  list(x = x, sizes = 1)
-}"""
+def _timed_new_rows(n: int) -> dict[str, Any]:
+    inputs = _timed_inputs(n)
+    return inputs | {"newdata": inputs["data"].iloc[::-1].reset_index(drop=True)}
+
+
+def _timed_splines(n: int) -> dict[str, Any]:
+    return {"formula": "y ~ ns(x, 4) * g + bs(z, df = 6)", "data": mixed_frame(4, n)}
+
+
+_TIMED: dict[str, Any] = {
+    "python": lambda formula, data: {"x": pi.build_design(formula, data).x},
+    "r": tool("timed_matrix", "regression_timings.R"),
+}
 _MATRIX_TOLERANCES: dict[str, Tolerance] = {
     "x": Close(
         1e-11,
@@ -198,12 +205,8 @@ PAIRS = [
         context=["sizes"],
         situations={"one-level-variable-in-no-term": _has_unused_constant},
         benchmarks=[
-            Benchmark(
-                _timed_inputs,
-                [200, 200_000],
-                python=lambda formula, data: {"x": pi.build_design(formula, data).x},
-                r=RFunction(_TIMED_IN_R),
-            )
+            Benchmark(_timed_inputs, [200, 200_000], **_TIMED),
+            Benchmark(_timed_splines, [200, 200_000], label="splines", **_TIMED),
         ],
         r_call="model.matrix(y ~ x * group + ns(age, 3), droplevels(data))",
         python_call='pi.build_design("y ~ x * group + ns(age, 3)", data).x',
@@ -218,6 +221,14 @@ PAIRS = [
         packages=["splines"],
         conditions=_CONDITIONS,
         context=["sizes"],
+        benchmarks=[
+            Benchmark(
+                _timed_new_rows,
+                [200, 200_000],
+                python=lambda newdata, **model: {"x": pi.build_design(**model).rebuild(newdata).x},
+                r=tool("timed_new_matrix", "regression_timings.R"),
+            )
+        ],
         r_call="model.matrix(delete.response(terms(fit)), newdata, xlev = fit$xlevels)",
         python_call="design.rebuild(newdata).x",
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
+from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, RFunction, Values
 from r_reference.strategies import WEIGHTINGS, cohort, cohorts, wide_cohort
+from r_reference.suite import regression_peers as peers
 from r_reference.suite.common import tool
+from r_reference.suite.regression_shapes import ANY_OUTCOME, in_shapes, shaped_model
 from r_reference.tolerances import Close, Exact, Magnitude, Tolerance
 
 LALONDE, BIRTHWT = Dataset("lalonde"), Dataset("birthwt")
@@ -112,14 +115,6 @@ def _residuals(**model: Any) -> Values:
     fit = fit_model(**model)
     kinds = ("deviance", "pearson", "working", "response")
     return {kind: fit.residuals(kind) for kind in kinds} | {"leverage": fit.hatvalues()}
-
-
-def _statsmodels(formula: str, data: Any, family: str | None = None) -> Values:
-    import statsmodels.formula.api as smf
-
-    fit = smf.logit(formula, data).fit(disp=0) if family else smf.ols(formula, data).fit()
-    names = {"Intercept": "(Intercept)"}
-    return {"coefficients": fit.params.rename(names), "std_error": fit.bse.rename(names)}
 
 
 def model(formula: str, data: Any, family: str | None = None, **options: Any) -> dict[str, Any]:
@@ -223,15 +218,25 @@ def _fits(name: str, cases: Any, strategy: Any, calls: tuple[str, str], **more: 
     )
 
 
-def _timed(response: str, family: str | None, target: float, **peers: Any) -> Benchmark:
-    return Benchmark(
-        wide_model(response, family),
-        [1000, 200_000],
-        target=target,
-        python=_table,
-        r=tool("coefficient_table", "glm.R"),
-        peers={"statsmodels": _statsmodels} | peers,
-    )
+def timed_in_r(function: str) -> RFunction:
+    return tool(function, "glm.R", "regression_timings.R")
+
+
+_TABLES: dict[str, Any] = {"python": _table, "r": tool("coefficient_table", "glm.R")}
+_STATSMODELS = {"statsmodels": peers.statsmodels_table}
+_GLM_PEERS = _STATSMODELS | {"fastglm": timed_in_r("timed_fastglm")}
+_LOGISTIC = _TABLES | {"peers": _GLM_PEERS | peers.SCIKIT_LEARN}
+
+
+def _timed(response: str, label: str = "", **model: str) -> Benchmark:
+    inputs = partial(shaped_model, response, "plain", **model)
+    return Benchmark(inputs, [200, 200_000], label=label, peers=_GLM_PEERS, **_TABLES)
+
+
+def with_own_rows(response: str, rows: int, **options: Any) -> Values:
+    """A plain model that predicts as many rows as it fits."""
+    inputs = shaped_model(response, "plain", rows, **options)
+    return {**inputs, "newdata": inputs["data"].iloc[::-1].reset_index(drop=True)}
 
 
 def _calls(family: str) -> tuple[str, str]:
@@ -271,7 +276,11 @@ PAIRS = [
             ("cbind(count, 2 + y)", "binomial", "logit"),
         ),
         _calls("binomial"),
-        benchmarks=[_timed("y", "binomial", 30, fastglm=tool("fastglm_table", "glm.R"))],
+        benchmarks=[
+            Benchmark(wide_model("y", "binomial"), [200, 200_000], target=30, **_LOGISTIC),
+            _timed("y", "probit", family="binomial", link="probit"),
+            *in_shapes(partial(shaped_model, "y", family="binomial"), **_LOGISTIC),
+        ],
     ),
     _fits(
         "glm/poisson",
@@ -288,6 +297,7 @@ PAIRS = [
         ),
         models(KINDS[1]),
         _calls("poisson"),
+        benchmarks=[_timed("count", family="poisson")],
     ),
     _fits(
         "glm/quasi",
@@ -305,6 +315,7 @@ PAIRS = [
             ("abs(score)", "quasipoisson", "log"),
         ),
         _calls("quasibinomial"),
+        benchmarks=[_timed("count", family="quasipoisson")],
     ),
     _fits(
         "glm/gaussian",
@@ -319,6 +330,7 @@ PAIRS = [
         ),
         models(KINDS[2], ("I(age + score)", "gaussian", "log")),
         _calls("gaussian"),
+        benchmarks=[_timed("score", family="gaussian")],
     ),
     _fits(
         "glm/positive",
@@ -341,6 +353,7 @@ PAIRS = [
             offsets=False,
         ),
         _calls("Gamma"),
+        benchmarks=[_timed("cost", family="Gamma", link="log")],
     ),
     _fits(
         "lm/fit",
@@ -353,7 +366,10 @@ PAIRS = [
         ),
         models(("score", None, None)),
         ("lm(y ~ x + g, data)", 'pi.lm("y ~ x + g", data)'),
-        benchmarks=[_timed("score", None, 3)],
+        benchmarks=[
+            Benchmark(wide_model("score"), [200, 200_000], peers=_STATSMODELS, **_TABLES),
+            *in_shapes(partial(shaped_model, "score"), ANY_OUTCOME, peers=_STATSMODELS, **_TABLES),
+        ],
     ),
     Pair(
         "glm/predict",
@@ -372,6 +388,13 @@ PAIRS = [
         recorded_examples=5,
         conditions=CONDITIONS | {"aliased": Condition(r="rank-deficient", python="undetermined")},
         context=["rounding"],
+        benchmarks=[
+            Benchmark(
+                partial(with_own_rows, "y", family="binomial", type="response"),
+                [200, 200_000],
+                r=timed_in_r("timed_predict"),
+            )
+        ],
         r_call='predict(fit, newdata, type = "response", se.fit = TRUE)',
         python_call='fit.predict(newdata, type="response", se_fit=True)',
     ),
@@ -390,6 +413,9 @@ PAIRS = [
         recorded_examples=3,
         conditions=CONDITIONS,
         context=["rounding"],
+        benchmarks=[
+            Benchmark(wide_model("y", "binomial"), [200, 200_000], r=timed_in_r("timed_residuals"))
+        ],
         r_call='residuals(fit, "pearson"); hatvalues(fit)',
         python_call='fit.residuals("pearson"); fit.hatvalues()',
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference.pairs import Condition, Pair, Values
+from r_reference.pairs import Benchmark, Condition, Pair, Values
 from r_reference.strategies import cohort, cohorts
 from r_reference.suite.common import tool
 from r_reference.suite.glm import (
@@ -21,6 +22,8 @@ from r_reference.suite.glm import (
     close,
     model,
     models,
+    timed_in_r,
+    with_own_rows,
 )
 from r_reference.suite.translating import coefficients
 from r_reference.tolerances import Exact
@@ -114,6 +117,12 @@ PAIRS = [
         packages=["sandwich"],
         conditions=CONDITIONS,
         context=["rounding"],
+        benchmarks=[
+            Benchmark(
+                lambda n: _rows(cohort(1, n, missing=True), "gaussian()", "z > -1", "exclude"),
+                [200, 100_000],
+            )
+        ],
         r_call="glm(y ~ x, Gamma, data, subset = age > 50, na.action = na.exclude)",
         python_call='pi.glm("y ~ x", data, family="Gamma", subset="age > 50", na_action="exclude")',
     ),
@@ -138,6 +147,13 @@ PAIRS = [
             ),
         },
         context=["rounding"],
+        benchmarks=[
+            Benchmark(
+                partial(with_own_rows, "score", interval="prediction", level=0.95),
+                [200, 200_000],
+                r=timed_in_r("timed_interval"),
+            )
+        ],
         r_call='predict(fit, newdata, interval = "prediction")',
         python_call='fit.predict(newdata, interval="prediction")',
     ),

@@ -31,6 +31,8 @@ from r_reference.suite.glm import (
     models,
     wide_model,
 )
+from r_reference.suite.regression_peers import statsmodels_margins
+from r_reference.suite.regression_shapes import in_shapes, shaped_model
 from r_reference.tolerances import Close
 
 _FILES = ("glm.R", "margins.R")
@@ -54,13 +56,6 @@ def _margins(newdata: Any = None, robust: str | None = None, **inputs: Any) -> V
         for term, setting in zip(effects.terms, effects.settings, strict=True)
     ]
     return {name: pd.Series(table[name].to_numpy(), keys) for name in ("estimate", "std_error")}
-
-
-def _statsmodels(formula: str, data: Any, family: str) -> Values:
-    import statsmodels.formula.api as smf
-
-    table = smf.logit(formula, data).fit(disp=0).get_margeff().summary_frame()
-    return {"estimate": table["dy/dx"], "std_error": table["Std. Err."]}
 
 
 def _effect_size(r: Values) -> Any:
@@ -172,6 +167,13 @@ def _x_is_badly_scaled(inputs: Values, _: Values) -> bool:
     return x is not None and not 0.1 < x.abs().max() < 100
 
 
+_logistic = partial(shaped_model, "y", family="binomial")
+# R predicts every row twice for each effect and coefficient, so it cannot take more rows.
+_SHAPES = {
+    "ties": (200, 10_000),
+    "rare outcome": (2000, 10_000),
+    "polars": (200, 10_000),
+}
 _SHARED: dict[str, Any] = {
     "recorded_examples": 4,
     "context": ["rounding", "noise"],
@@ -201,6 +203,14 @@ PAIRS = [
             like_r=True,
         ).filter(_step_stays_finite),
         packages=["margins", "sandwich"],
+        benchmarks=[
+            Benchmark(
+                partial(_logistic, "plain"),
+                [200, 10_000],
+                python=partial(_margins, like_r=True),
+                r=tool("timed_margins", *_FILES),
+            )
+        ],
         r_call="summary(margins::margins(fit))",
         python_call="pi.margins(fit, like_r=True).tidy()",
         **_SHARED,
@@ -228,15 +238,16 @@ PAIRS = [
         benchmarks=[
             Benchmark(
                 wide_model("y", "binomial"),
-                [1000, 200_000],
+                [200, 200_000],
                 target=500,
                 label="with the fit",
                 r=tool("timed_margins", *_FILES),
                 peers={
-                    "statsmodels": _statsmodels,
+                    "statsmodels": statsmodels_margins,
                     "marginaleffects": tool("timed_marginaleffects", *_FILES),
                 },
-            )
+            ),
+            *in_shapes(_logistic, _SHAPES, r=tool("timed_margins", *_FILES)),
         ],
         r_call='summary(margins::margins(fit, variables = "treat", at = list(age = c(30, 50))))',
         python_call='pi.margins(fit, variables="treat", at={"age": [30, 50]}).tidy()',

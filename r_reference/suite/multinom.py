@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import cohort, cohorts, wide_cohort
+from r_reference.suite import regression_peers as peers
 from r_reference.suite.common import tool
+from r_reference.suite.regression_shapes import in_shapes, shaped_model
 
 _COLUMNS = ["y", "treat", "x", "z", "age", "flag", "group", "w", "count"]
 _GENTLE_FORMULAS = ("group ~ x + z", "group ~ z + flag", "y ~ x + z", "group ~ 1")
@@ -71,6 +74,25 @@ def _benchmark_inputs(size: int) -> Values:
     return {"formula": "dose ~ x1 + x2 + x3 + x4 + x5", "data": data, "like_r": True}
 
 
+def _table(**call: Any) -> Values:
+    table = pi.multinom(**call).tidy()
+    return {
+        "coefficients": table["estimate"].to_numpy(),
+        "std_error": table["std_error"].to_numpy(),
+    }
+
+
+_TIMED: dict[str, Any] = {
+    "python": _table,
+    "r": tool("timed_multinom", "regression_timings.R"),
+    "peers": {"statsmodels": peers.statsmodels_multinomial} | peers.SCIKIT_LEARN,
+}
+_SHAPES = {
+    "wide": (1000, 3000),
+    "many levels": (6000,),
+    "missing values": (200, 50_000),
+    "polars": (200, 50_000),
+}
 _RACE = {"formula": "factor(race) ~ age + lwt + smoke", "data": Dataset("birthwt")}
 _EARNINGS = {"formula": "race ~ age + educ + re74", "data": Dataset("lalonde")}
 _COUNTS = {"formula": "cbind(a, b, c) ~ dose"}
@@ -106,6 +128,10 @@ PAIRS = [
         recorded_examples=6,
         packages=["nnet", "splines"],
         conditions={"separation": _SEPARATION},
+        benchmarks=[
+            Benchmark(partial(shaped_model, "dose", "plain"), [200, 50_000], **_TIMED),
+            *in_shapes(partial(shaped_model, "dose"), _SHAPES, **_TIMED),
+        ],
         r_call="multinom(dose ~ bs(age, df = 4) + x, visits, reltol = 1e-16, maxit = 5000)",
         python_call='pi.multinom("dose ~ bs(age, df = 4) + x", visits)',
     ),
@@ -135,7 +161,7 @@ PAIRS = [
         ),
         recorded_examples=6,
         packages=["nnet"],
-        benchmarks=[Benchmark(_benchmark_inputs, [300, 100_000])],
+        benchmarks=[Benchmark(_benchmark_inputs, [200, 100_000])],
         r_call="multinom(dose ~ age + x, visits, Hess = TRUE)",
         python_call='pi.multinom("dose ~ age + x", visits, like_r=True)',
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ from r_reference.suite.glm import (
     models,
     wide_model,
 )
+from r_reference.suite.regression_peers import statsmodels_sandwich
+from r_reference.suite.regression_shapes import SIZES, in_shapes, shaped_model
 from r_reference.tolerances import Close
 
 _HC_TYPES = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC4m", "HC5")
@@ -135,11 +138,10 @@ def _matrix_root_is_stable(inputs: Values) -> bool:
     return not (squared and 1900 < inputs["data"]["x"].mean() < 2100)
 
 
-def _wide_clustered(n: int) -> Values:
-    inputs = wide_model("y", "binomial")(n)
-    return inputs | {"data": inputs["data"].assign(site=np.arange(n) // 20.0), "cluster": "site"}
-
-
+_TIMED: dict[str, Any] = {"r": tool("robust_table", *_FILES)}
+_WITH_PEER = _TIMED | {"peers": {"statsmodels": statsmodels_sandwich}}
+_SHAPES = {shape: SIZES[shape] for shape in ("wide", "many levels")}
+_in_sites = partial(shaped_model, "y", family="binomial", cluster="site")
 _MODELS = models(
     *KINDS,
     ("score", None, None),
@@ -163,7 +165,9 @@ PAIRS = [
         cases=_robust_cases,
         strategy=st.builds(lambda m, type: m | {"type": type}, _MODELS, st.sampled_from(_HC_TYPES)),
         benchmarks=[
-            Benchmark(wide_model("y", "binomial"), [1000, 100_000], r=tool("robust_table", *_FILES))
+            Benchmark(wide_model("y", "binomial"), [200, 100_000], **_TIMED),
+            Benchmark(wide_model("score"), [200, 100_000], label="lm", **_WITH_PEER),
+            *in_shapes(partial(shaped_model, "score"), _SHAPES, **_WITH_PEER),
         ],
         r_call='sandwich::vcovHC(fit, type = "HC3")',
         python_call='pi.vcov_hc(fit, type="HC3")',
@@ -178,7 +182,10 @@ PAIRS = [
         strategy=st.builds(
             _with_clusters, _MODELS, st.sampled_from(_HC_TYPES[:4]), st.booleans(), st.booleans()
         ).filter(_matrix_root_is_stable),
-        benchmarks=[Benchmark(_wide_clustered, [1000, 100_000], r=tool("robust_table", *_FILES))],
+        benchmarks=[
+            Benchmark(partial(_in_sites, "plain"), [200, 100_000], **_WITH_PEER),
+            *in_shapes(_in_sites, _SHAPES, **_WITH_PEER),
+        ],
         r_call="sandwich::vcovCL(fit, cluster = ~site)",
         python_call='pi.vcov_cl(fit, cluster="site")',
         **_SHARED,
