@@ -17,9 +17,8 @@ from r_reference.bench.pairs import (
 from r_reference.bench.tables import time_table
 from r_reference.bench.timings import Growth, Timing
 from r_reference.bridge import shared_session
-from r_reference.errors import RError, WorkerError
+from r_reference.errors import NO_ANSWER, MissingPackageError
 from r_reference.pairs import Benchmark, Pair
-from r_reference.sides import MissingPackageError
 from r_reference.suites import Suite
 from r_reference.tables import Table
 
@@ -50,7 +49,7 @@ def timing_jobs(choice: Choice) -> Iterator[tuple[str, Callable[[], Timing]]]:
                 return measure(size, shared_session(), choice.patience)
             except AnswersDifferError as error:
                 return Timing(name, size, None, problem=str(error))
-            except (MissingPackageError, RError, WorkerError) as error:
+            except (MissingPackageError, ImportError, *NO_ANSWER) as error:
                 return Timing(name, size, None, problem=f"not run: {error}")
 
         return name, guarded
