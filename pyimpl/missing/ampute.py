@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from pyimpl.design import checks, frames
 from pyimpl.design.elementwise import ARITHMETIC
@@ -147,7 +148,7 @@ def ampute(
                 gaps[~kept[pattern]] = True
                 continue
             if _varies(own):
-                chance[rows] = _expit(_SHAPES[shape](own - own.mean()) + shifts[shape])
+                chance[rows] = special.expit(_SHAPES[shape](own - own.mean()) + shifts[shape])
             else:
                 _warn(f"the rows of pattern {pattern} score the same, so they go missing at random")
         lost = rows[stream.rbinom(len(rows), 1, chance[rows]) == 1]
@@ -254,11 +255,6 @@ def _standardised(values: Floats) -> Floats:
     return centred / np.sqrt((centred**2).sum(axis=-1, keepdims=True) / (values.shape[-1] - 1))
 
 
-def _expit(log_odds: Floats) -> Floats:
-    odds = np.exp(np.minimum(log_odds, 700))
-    return odds / (1 + odds)
-
-
 def _rounded(value: float) -> float:
     """R's ``round(value, 3)``. Midpoints often tie, and Python breaks ties in another way."""
     return float(ARITHMETIC["round"][0](np.float64(value), 3))
@@ -273,7 +269,7 @@ def _shift(log_odds: Floats, target: float) -> float:
     """Bisect until the mean probability rounds to the target, rounding each midpoint too."""
 
     def share(shift: float) -> float:
-        return _rounded(_expit(log_odds + shift).mean())
+        return _rounded(special.expit(log_odds + shift).mean())
 
     low, high = -_LARGEST_SHIFT, _LARGEST_SHIFT
     least, most = share(low), share(high)

@@ -85,6 +85,10 @@ class Chains:
     def _impute(self, at: int, chain: int, iteration: int) -> None:
         variable, method, rows = self.variables[at], self.plan.methods[at], self.model_rows[at]
         observed, fillable = self._usable_rows(variable, rows)
+        draws, targets = self.draws[at][chain], variable.missing[fillable]
+        if len(targets) == 0:
+            draws[:] = np.nan
+            return
         known, centred = self.room[:, : len(rows) * len(observed)].reshape(2, len(rows), -1)
         gather(self.design, rows, observed, known)
         y = variable.values[observed]
@@ -93,7 +97,6 @@ class Chains:
             dropped = ", ".join(self.names[rows[~usable]])
             self.events.append(Event(iteration, chain, variable.name, method, f"without {dropped}"))
             rows, known = rows[usable], known[usable]
-        draws, targets = self.draws[at][chain], variable.missing[fillable]
         wanted = np.empty((len(rows), len(targets)))
         gather(self.design, rows, targets, wanted)
         task = Task(
@@ -113,7 +116,7 @@ class Chains:
         complete = ~np.isnan(self.design[rows]).any(axis=0)
         observed = variable.observed[complete[variable.observed]]
         fillable = complete[variable.missing]
-        if len(observed) < 2 or not fillable.any():
+        if len(observed) < 2 and fillable.any():
             raise DataError(
                 f"cannot impute {variable.name!r}: its predictors keep gaps in too many rows; "
                 "give them a method, or take them out of predictor_matrix"

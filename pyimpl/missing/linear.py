@@ -28,7 +28,7 @@ def impute_norm(task: Task) -> Floats:
 
 def impute_pmm(task: Task) -> Floats:
     """The value of one of the donors whose fitted mean is nearest to the row's drawn mean."""
-    y = task.y if task.variable.levels is None else _quantified(task.y, task.known)
+    y = task.y if task.variable.levels is None else class_scores(task.y, task.known)
     fitted, drawn, _ = _draw_regression(task, y)
     means, targets = predict(task.known, fitted), predict(task.wanted, drawn)
     # Donors with equal means queue in a random order.
@@ -55,7 +55,7 @@ def _draw_regression(task: Task, y: Floats) -> tuple[Floats, Floats, float]:
     return fit.coefficients, fit.coefficients + sigma * draw_noise(root, task.stream), sigma
 
 
-def _quantified(codes: Floats, xt: Floats) -> Floats:
+def class_scores(codes: Floats, xt: Floats) -> Floats:
     """Standardised scores for the categories that the predictors can best predict.
 
     They are the second canonical variate of the indicators and the design; the first is constant.

@@ -108,6 +108,6 @@ def _moments(variable: Variable, draws: Floats) -> tuple[Floats, Floats]:
     """Each chain's mean and variance, over the values that it filled."""
     filled = ~np.isnan(draws)
     count = filled.sum(axis=1)
-    mean = draws.sum(axis=1, where=filled) / count
+    mean = draws.sum(axis=1, where=filled) / np.where(count > 0, count, np.nan)
     squares = ((draws - mean[:, None]) ** 2).sum(axis=1, where=filled)
     return mean + (variable.levels is not None), squares / np.where(count > 1, count - 1, np.nan)

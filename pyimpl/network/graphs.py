@@ -251,6 +251,7 @@ def require_dag(x: Network) -> None:
 
 
 def _every_node(ordering: Sequence[str], nodes: Sequence[str]) -> tuple[str, ...]:
+    ordering = list(ordering) if isinstance(ordering, Iterable) else []
     if sorted(position(name, nodes, "ordering") for name in ordering) != list(range(len(nodes))):
         raise ArgumentError("ordering must list every node once")
     return tuple(ordering)

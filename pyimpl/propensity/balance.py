@@ -6,16 +6,16 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pyimpl.design import frames
 from pyimpl.errors import DataError
-from pyimpl.estimates import Floats
+from pyimpl.estimates import Floats, read_only
+from pyimpl.propensity import moments
 from pyimpl.propensity.coordinates import NEGLIGIBLE
-from pyimpl.propensity.moments import distance_within_sets, ecdf_gaps, weighted_moments
 from pyimpl.propensity.sorting import Flags, Integers, order_and_ties
 
 STATISTICS = (
@@ -33,9 +33,7 @@ class Column:
     """A covariate's values, sorted at most once."""
 
     def __init__(self, values: Floats, binary: bool | None = None) -> None:
-        # Always read-only, so that each kernel is compiled once.
-        self.values = np.ascontiguousarray(values, dtype=np.float64).view()
-        self.values.flags.writeable = False
+        self.values = read_only(values)
         self.binary = is_binary(self.values) if binary is None else binary
 
     @cached_property
@@ -59,26 +57,31 @@ class Weighting:
     """A weight per unit, as each unit's share of its own group. The treated group comes first."""
 
     def __init__(self, weights: Floats, treated: Flags) -> None:
-        by_arm = [weights * treated, weights * ~treated]
-        self.totals = [arm.sum() for arm in by_arm]
-        self.shares = [arm / total for arm, total in zip(by_arm, self.totals, strict=True)]
-        self.signed = self.shares[0] - self.shares[1]
-        self.corrections = [1 - share @ share for share in self.shares]
-        self.too_small = all(np.count_nonzero(arm) < 2 for arm in by_arm)
+        self.signed, self.totals = moments.signed_shares(weights, treated)
+        self.too_small = (
+            max(np.count_nonzero(self.signed > 0), np.count_nonzero(self.signed < 0)) < 2
+        )
+        # A group's mean share is the sum of its squared shares.
+        squares = moments.arm_moments(read_only(self.signed), self.signed)[:, 0]
+        self.corrections = 1 - np.abs(squares)
+
+    @cached_property
+    def coded(self) -> tuple[Any, Floats]:
+        return moments.encoded(self.signed)
 
     def arms(self, column: Column) -> list[Arm]:
         """The variance is p(1 − p) for a binary column, and otherwise unbiased."""
-        moments = [weighted_moments(column.values, share) for share in self.shares]
+        found = moments.arm_moments(column.values, self.signed)
         return [
             Arm(mean, spread, spread if column.binary else spread / correction)
-            for (mean, spread), correction in zip(moments, self.corrections, strict=True)
+            for (mean, spread), correction in zip(found, self.corrections, strict=True)
         ]
 
     def pooled_sd(self, column: Column, arms: list[Arm]) -> float:
         """The SD within groups, to which each contributes by its total weight."""
         parts = np.array(self.totals) / sum(self.totals)
         spread = parts @ [arm.spread for arm in arms]
-        correction = 1 - parts**2 @ (1 - np.array(self.corrections))
+        correction = 1 - parts**2 @ (1 - self.corrections)
         return math.sqrt(spread if column.binary else spread / correction)
 
 
@@ -100,11 +103,11 @@ class Partners:
     def mean_distance(self, column: Column) -> float:
         x = column.values
         if self.matches is not None:
-            return float(np.abs(x[self._pairs[0]] - x[self._pairs[1]]).mean())
+            return moments.distance_within_pairs(x, *self._pairs)
         if self.sets is None:
             return math.nan
         order, _ = column.ordering
-        return distance_within_sets(x, order, self.treated, self.sets, self.sets.max() + 1)
+        return moments.distance_within_sets(x, order, self.treated, self.sets, self.sets.max() + 1)
 
 
 def standard_deviation(
@@ -144,9 +147,9 @@ def compare(
     ratio = mean_gap = max_gap = math.nan
     if column.binary:
         mean_gap = max_gap = abs(gap)
-    elif not weighting.too_small:
+    elif not (weighting.too_small or math.isnan(gap)):
         ratio = np.float64(treated.variance) / control.variance
-        mean_gap, max_gap = ecdf_gaps(*column.ordering, weighting.signed)
+        mean_gap, max_gap = moments.ecdf_gaps(*column.ordering, *weighting.coded)
     return [treated.mean, control.mean, gap / sd, ratio, mean_gap, max_gap, pair_distance]
 
 

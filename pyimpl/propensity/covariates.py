@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -20,6 +20,8 @@ from pyimpl.propensity.sorting import Integers
 
 Variables = dict[str, Any]
 """Doubles, logicals or a categorical, by R's label for the variable."""
+
+Columns = dict[str, Floats]
 
 MOST_CELLS = 500_000_000
 
@@ -41,40 +43,39 @@ def one_sided(given: str | Sequence[str], argument: str, data: pd.DataFrame) -> 
     return design
 
 
-def expand(variables: Variables) -> dict[str, Floats]:
+def expand(variables: Variables) -> Columns:
+    """All the columns of ``expanded``, by name."""
+    return dict(expanded(variables))
+
+
+def expanded(variables: Variables) -> Iterator[tuple[str, Floats]]:
     """A column per number or logical, and one for every level of a factor."""
     sizes = [len(x) * len(getattr(x, "categories", "1")) for x in variables.values()]
     if sum(sizes) > MOST_CELLS:
         raise LimitError(f"a column for every level would take more than {MOST_CELLS:,} cells")
-    columns: dict[str, Floats] = {}
     for name, values in variables.items():
         if isinstance(values, pd.Categorical):
-            levels = enumerate(values.categories)
-            columns |= {name + label(level): (values.codes == k) * 1.0 for k, level in levels}
+            for code, level in enumerate(values.categories):
+                yield name + label(level), (values.codes == code).astype(float)
         else:
-            columns[name + "TRUE" * (values.dtype == bool)] = np.asarray(values, float)
-    return columns
+            yield name + "TRUE" * (values.dtype == bool), np.asarray(values, float)
 
 
-def read_additional(
-    given: Any, data: pd.DataFrame, columns: Mapping[str, Floats]
-) -> dict[str, Floats]:
+def read_additional(given: Any, data: pd.DataFrame, columns: Mapping[str, Floats]) -> Columns:
     """``columns``, then those of further variables: names, a formula's terms, or a frame."""
     if not isinstance(given, str | list | tuple):
         frame = frames.as_frame(given, "addlvariables")
         frames.aligned(**{"the data": data, "addlvariables": frame})
         given, data = list(frame.columns), frame
-    design = one_sided(given, "addlvariables", data)
-    variables, added = variables_of(design), dict(columns)
-    for term in design.terms:
-        blocks = [expand(_parts(name, variables)) for name in term.variables]
-        added |= {name: x for name, x in _products(blocks).items() if name not in added}
+    added = dict(columns)
+    for block in _term_columns(one_sided(given, "addlvariables", data), expand):
+        added |= {name: x for name, x in block.items() if name not in added}
     return added
 
 
 def main_effect_columns(variables: Variables) -> Floats:
     """Indicators are divided by √2, so that two levels of a factor lie one unit apart."""
-    blocks = [_spaced(name, values) for name, values in variables.items()]
+    blocks = [_spaced({name: values}) for name, values in variables.items()]
     return _side_by_side(blocks)
 
 
@@ -82,6 +83,10 @@ def distance_columns(design: Design) -> Floats:
     """As ``main_effect_columns``, for a design's terms."""
     if design.terms and not design.levels:
         return design.x[:, int(design.has_intercept) :]
+    return _side_by_side(_term_columns(design, _spaced))
+
+
+def _term_columns(design: Design, coded: Callable[[Variables], Columns]) -> list[Columns]:
     variables, blocks = variables_of(design), []
     for at, term in enumerate(design.terms):
         factors = []
@@ -91,9 +96,9 @@ def distance_columns(design: Design) -> Floats:
             if rest and not any(rest <= set(other.variables) for other in design.terms[:at]):
                 factors.append(expand({key: _as_levels(x) for key, x in parts.items()}))
             else:
-                factors.append({k: x for item in parts.items() for k, x in _spaced(*item).items()})
+                factors.append(coded(parts))
         blocks.append(_products(factors))
-    return _side_by_side(blocks)
+    return blocks
 
 
 def code_columns(variables: Variables) -> list[Integers]:
@@ -153,12 +158,15 @@ def _as_levels(values: Any) -> Any:
     return as_factor(values) if values.dtype == bool else values
 
 
-def _spaced(name: str, values: Any) -> dict[str, Floats]:
-    step = 1 / math.sqrt(2) if isinstance(values, pd.Categorical) else 1.0
-    return {key: x * step for key, x in expand({name: values}).items()}
+def _spaced(variables: Variables) -> Columns:
+    return {
+        key: x * (1 / math.sqrt(2) if isinstance(values, pd.Categorical) else 1.0)
+        for name, values in variables.items()
+        for key, x in expanded({name: values})
+    }
 
 
-def _products(blocks: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+def _products(blocks: Sequence[Mapping[str, Floats]]) -> Columns:
     """One column from each block, multiplied; the first block varies fastest."""
     choices = (chosen[::-1] for chosen in product(*(block.items() for block in blocks[::-1])))
     return {

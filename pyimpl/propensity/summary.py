@@ -16,7 +16,7 @@ from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.estimates import Displayed, Floats
 from pyimpl.propensity import balance
 from pyimpl.propensity.balance import STATISTICS, Column, Partners, Weighting
-from pyimpl.propensity.covariates import expand, read_additional
+from pyimpl.propensity.covariates import expand, expanded, read_additional
 from pyimpl.propensity.problem import arm_sizes
 from pyimpl.propensity.sorting import Flags
 
@@ -110,7 +110,8 @@ def summarise(
     subclass: bool | Sequence[int],
     like_r: bool,
 ) -> BalanceSummary:
-    covariates = expand(sample.variables)
+    # Unless they are needed side by side, a factor's indicators are made one at a time.
+    covariates = expand(sample.variables) if interactions or addlvariables is not None else {}
     if addlvariables is not None:
         covariates = read_additional(addlvariables, sample.data, covariates)
     if interactions and len(covariates) ** 2 > 2 * MOST_PRODUCTS:
@@ -119,7 +120,7 @@ def summarise(
     def columns(keep_all: bool = False) -> Iterator[tuple[str, Floats]]:
         if sample.distance is not None:
             yield "distance", sample.distance
-        yield from covariates.items()
+        yield from covariates.items() or expanded(sample.variables)
         if interactions:
             yield from balance.products(covariates, keep_all=keep_all)
 
@@ -204,7 +205,7 @@ def _within(
     weighting = Weighting(sampling[rows], treated)
     if like_r:
         # MatchIt leaves the sampling weights out of these eCDFs.
-        weighting.signed = Weighting(np.ones(len(rows)), treated).signed
+        weighting.coded = Weighting(np.ones(len(rows)), treated).coded
     names, table = [], []
     for name, values in columns(keep_all=True):
         everyone = Column(values)

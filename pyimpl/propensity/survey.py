@@ -163,6 +163,11 @@ def fit_survey(
 
 
 def _result(model: GlmFit, covariance: Floats, free: Any, units: Any) -> SurveyFit:
+    if model.df_residual < 1:
+        raise DataError(
+            f"the model has {model.rank} columns for {model.nobs} weighted rows, so it fits them "
+            "exactly and leaves nothing to estimate standard errors from"
+        )
     df = free - model.rank if free > model.rank else np.nan
     estimates = Estimates(
         model.design.names, model.estimates.estimate, model.blanked(covariance), df=df

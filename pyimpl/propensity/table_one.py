@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import checks, frames
+from pyimpl.design import checks, frames, tables
 from pyimpl.design.levels import as_factor, label
 from pyimpl.design.modelframe import refuse_numbers_as_text
 from pyimpl.design.values import Factor
 from pyimpl.errors import ArgumentError, DataError, LimitError
-from pyimpl.estimates import Displayed, Floats
+from pyimpl.estimates import Displayed, Floats, read_only
 from pyimpl.propensity.differences import smd_from_counts, smd_from_means
-from pyimpl.propensity.moments import weighted_moments
+from pyimpl.propensity.moments import arm_moments, signed_shares
 from pyimpl.propensity.sorting import Flags
 
 MOST_LEVELS = 1000
@@ -131,7 +131,8 @@ def _describe(columns: dict[str, Any], treated: Flags, weights: Floats) -> pd.Da
     if not all(arm.any() for arm in by_arm):
         raise DataError("the weights are zero throughout one of the two groups")
     nan = math.nan
-    labels, numbers = [("n", "", 0)], [[by_arm[0].sum(), nan, nan, by_arm[1].sum(), nan, nan, nan]]
+    labels = [("n", "", 0)]
+    numbers = [[by_arm[0].sum(), nan, nan, by_arm[1].sum(), nan, nan, nan]]
     for name, values in columns.items():
         if isinstance(values, pd.Categorical):
             missing = int(np.count_nonzero(values.codes < 0))
@@ -139,11 +140,10 @@ def _describe(columns: dict[str, Any], treated: Flags, weights: Floats) -> pd.Da
             numbers += _by_level(values, by_arm)
         else:
             labels.append((name, "", int(np.count_nonzero(np.isnan(values)))))
-            numbers.append(_by_mean(values, by_arm))
-    table = dict(
-        zip(("variable", "level", "missing"), map(list, zip(*labels, strict=True)), strict=True)
-    )
-    return pd.DataFrame(table | dict(zip(_NUMBERS, np.array(numbers).T, strict=True)))
+            numbers.append(_by_mean(values, weights, treated))
+    variable, level, missing = zip(*labels, strict=True)
+    named = {"variable": pd.Index(variable).values, "level": level, "missing": np.array(missing)}
+    return tables.table(named | dict(zip(_NUMBERS, np.array(numbers).T, strict=True)))
 
 
 def _by_level(factor: pd.Categorical, by_arm: list[Floats]) -> list[list[float]]:
@@ -156,14 +156,12 @@ def _by_level(factor: pd.Categorical, by_arm: list[Floats]) -> list[list[float]]
     return np.column_stack([*parts, np.full(size, smd)]).tolist()
 
 
-def _by_mean(values: Floats, by_arm: list[Floats]) -> list[float]:
-    known = ~np.isnan(values)
-    filled, row = np.where(known, values, 0), []
-    for arm in by_arm:
-        weights = arm * known
-        n, total = np.count_nonzero(weights), weights.sum()
-        mean, spread = weighted_moments(filled, weights / total) if n else (math.nan, math.nan)
-        row += [total, mean, math.sqrt(spread * n / (n - 1)) if n > 1 else math.nan]
+def _by_mean(values: Floats, weights: Floats, treated: Flags) -> list[float]:
+    signed, totals = signed_shares(weights * ~np.isnan(values), treated)
+    moments, row = arm_moments(read_only(values), signed), []
+    for arm, n in (1, np.count_nonzero(signed < 0)), (0, np.count_nonzero(signed > 0)):
+        mean, spread = moments[arm]
+        row += [totals[arm], mean, math.sqrt(spread * n / (n - 1)) if n > 1 else math.nan]
     return [*row, math.nan if np.isnan(row).any() else smd_from_means(*row[4:], *row[1:3])]
 
 

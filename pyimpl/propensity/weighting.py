@@ -9,11 +9,10 @@ import numpy as np
 from pyimpl.design import checks, frames
 from pyimpl.design.splines import quantiles
 from pyimpl.errors import ArgumentError, DataError
-from pyimpl.estimates import Floats, frozen
+from pyimpl.estimates import frozen
 from pyimpl.propensity import scores
 from pyimpl.propensity.covariates import variables_of
 from pyimpl.propensity.samples import PropensityWeights
-from pyimpl.propensity.sorting import Flags
 
 # The density of each target population, relative to the sample's, at a score e.
 _TILTS = {
@@ -23,18 +22,6 @@ _TILTS = {
     "ATM": lambda e: np.minimum(e, 1 - e),
     "ATO": lambda e: e * (1 - e),
 }
-
-
-def balancing_weights(
-    score: Floats, treated: Flags, estimand: str = "ATE", stabilize: bool = False
-) -> Floats:
-    """``propensity_weights`` on arrays, unchecked.
-
-    >>> balancing_weights(np.array([0.2, 0.2]), np.array([True, False]), "ATT")
-    array([1.  , 0.25])
-    """
-    weights = _TILTS[estimand](score) / np.where(treated, score, 1 - score)
-    return weights * _own_share(treated, np.ones(len(score))) if stabilize else weights
 
 
 def propensity_weights(
@@ -93,9 +80,10 @@ def propensity_weights(
     kept = ~discarded
     if treated[kept].all() or not treated[kept].any():
         raise DataError("discard leaves no treated units, or no controls")
-    weights = balancing_weights(score, treated, estimand) * kept
+    weights = _TILTS[estimand](score) / np.where(treated, score, 1 - score) * kept
     if stabilize:
-        weights *= _own_share(treated, np.where(kept, 1.0 if sampling is None else sampling, 0))
+        share = np.average(treated, weights=kept * (1.0 if sampling is None else sampling))
+        weights *= np.where(treated, share, 1 - share)
     untrimmed = weights.copy()
     if trim is not None:
         free = kept & {"ATT": ~treated, "ATC": treated}.get(estimand, True)
@@ -119,11 +107,6 @@ def propensity_weights(
         like_r=False,
         n_trimmed=int(np.count_nonzero(weights != untrimmed)),
     )
-
-
-def _own_share(treated: Flags, weights: Floats) -> Floats:
-    share = weights @ treated / weights.sum()
-    return np.where(treated, share, 1 - share)
 
 
 def _limits(pair: Any, name: str) -> tuple[float, float]:

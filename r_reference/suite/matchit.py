@@ -9,18 +9,13 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference import Benchmark, Case, Close, Condition, Exact, Pair
-from r_reference.pairs import Dataset
+from r_reference import Benchmark, Close, Condition, Exact, Pair
+from r_reference.suite import matchit_cases as cases
 from r_reference.suite import matchit_inputs as inputs
+from r_reference.suite import matchit_result_cases as result_cases
 from r_reference.suite.common import tool
 from r_reference.suite.matchit_inputs import ON_SCORE, Inputs, timed
-
-ALL = "treat ~ age + educ + race + nodegree + married + re74 + re75"
-FEW = "treat ~ age + race + married + educ"
-# A year older and a year younger are equally far away, and rounding picks between them. Bending
-# the two scales removes such ties and keeps the repeated rows.
-BENT = "~ I(age^1.1) + I(educ^1.1) + re74 + re75"
-BENT_ALL = f"treat {BENT} + race + nodegree + married"
+from r_reference.suite.restated import restatable
 
 CONDITIONS = {
     "too few controls": Condition(
@@ -132,28 +127,14 @@ def match_optimally(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs
     seekers, places = np.nonzero(m.match_matrix >= 0)
     pairs = np.array([m.focal_rows[seekers], m.match_matrix[seekers, places]])
     if m.distance is None:
-        table = distance_matrix(options["distance"], formula, data, {})["distances"]
+        table = options["distance"]
+        if isinstance(table, str):
+            table = distance_matrix(table, formula, data, {})["distances"]
         treated, control = pairs[:: -1 if m.estimand == "ATC" else 1]
         gaps = table[np.cumsum(m.treat)[treated] - 1, np.cumsum(1 - m.treat)[control] - 1]
     else:
         gaps = np.abs(np.subtract(*m.distance[pairs]))
     return {"total": gaps.sum(), "pairs": len(gaps), "sets": m.sets.max() + 1}
-
-
-def lalonde(name: str, formula: str = ALL, more: Inputs | None = None, **options: Any) -> Case:
-    given = {"formula": formula, "data": Dataset("lalonde"), "options": options}
-    return Case(f"lalonde-{name}", given | (more or {}))
-
-
-def small(
-    name: str,
-    columns: Inputs,
-    formula: str = "treat ~ x",
-    more: Inputs | None = None,
-    **options: Any,
-) -> Case:
-    given = {"formula": formula, "data": pd.DataFrame(columns, dtype=float), "options": options}
-    return Case(name, given | (more or {}))
 
 
 def _pair(name: str, function: Any, tolerances: Inputs, call: str, **rest: Any) -> Pair:
@@ -167,35 +148,25 @@ def _pair(name: str, function: Any, tolerances: Inputs, call: str, **rest: Any) 
         "python_call": f'pi.matchit("treat ~ age + race", data, {call})',
     }
     r = tool(function.__name__, "matchit.R")
-    return Pair(f"matchit/{name}", function, r, tolerances, **usual | rest)
+    return restatable(Pair(f"matchit/{name}", function, r, tolerances, **usual | rest))
 
 
-_LINE = {"treat": [1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0], "x": [9, 5, 2, 1, 2, 3, 4, 5, 6, 7, 8]}
-_GRID = {
-    "treat": [1, 0, 0, 0, 1, 1, 0, 0],
-    "x": [21, 23, 30, 44, 32, 42, 57, 19],
-    "z": [1, 1, 4, 2, 5, 2, 3, 9],
-    "site": [1, 1, 2, 3, 2, 3, 3, 1],
-}
-_TINY = {"treat": [1, 1, 0, 0], "x": [1e-10, 9e-10, 8e-10, 2e-10], "z": [1, 4, 2, 3]}
-_CROWDED = {"treat": [1] * 11 + [0] * 25, "x": [*range(10), 99.0, *(np.arange(25) % 10)]}
-_AT_LEAST_TWO: Inputs = {"distance": _LINE["x"], "ratio": 2.4, "min_controls": 2, "max_controls": 4}
-_BY_SITE: Inputs = {
-    "distance": "scaled_euclidean",
-    "exact": "site",
-    "caliper": {"x": 3},
-    "std_caliper": False,
-}
-_TWO_FACTORS = "~ x + factor(site) + factor(z %% 3)"
-_CEM: Inputs = {
-    "method": "cem",
-    "cutpoints": {"educ": 5},
-    "grouping": {"race": {"a": ["white", "hispan"], "b": ["black"]}},
-}
-_LIKE_R = {"summary": {"like_r": True}}
-_BY_SUBCLASS = {"summary": {"subclass": True}, "added_weights": "educ"}
-_SIZES = [1000, 200_000]
-_SPREAD = {"x": [0, 1, 3, 7], "z": [2, 9, 4, 1]}
+def _by_scikit_learn(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
+    from sklearn.neighbors import NearestNeighbors
+
+    x, treated = data[formula.partition(" ~ ")[2].split(" + ")].to_numpy(), data["treat"] == 1
+    within = np.vstack([x[arm] - x[arm].mean(axis=0) for arm in (treated, ~treated)])
+    points = x @ np.linalg.cholesky(np.linalg.inv(within.T @ within))
+    nearest = NearestNeighbors(n_neighbors=1).fit(points[~treated]).kneighbors(points[treated])[1]
+    return {"match_matrix": np.flatnonzero(~treated)[nearest]}
+
+
+def _summarised(label: str, given: Any, sizes: list[int], **rest: Any) -> Benchmark:
+    r = tool("time_match_and_summary", "matchit.R")
+    return Benchmark(given, sizes, label=label, python=_time_match_and_summary, r=r, **rest)
+
+
+_SIZES = [200, 200_000]
 
 PAIRS = [
     _pair(
@@ -203,11 +174,9 @@ PAIRS = [
         match_scores,
         {"distance": Close(1e-10, 1e-12, reason="as the glm pairs"), "discarded": Exact()},
         'link="linear.logit", discard="both"',
-        cases=[
-            lalonde("logit"),
-            lalonde("refitted", link="linear.probit", discard="both", reestimate=True),
-        ],
+        cases=cases.scores,
         strategy=inputs.modelled(),
+        benchmarks=[Benchmark(timed(discard="both"), _SIZES)],
         recorded_examples=4,
     ),
     _pair(
@@ -215,25 +184,16 @@ PAIRS = [
         match_units,
         _SETS,
         "caliper=0.2, ratio=2",
-        cases=[
-            lalonde("default"),
-            lalonde("logit-caliper", link="linear.logit", caliper=0.2),
-            lalonde("replace", replace=True, caliper=0.05, ratio=4),
-            lalonde("variable-ratio", ratio=2, min_controls=1, max_controls=12),
-            lalonde("random", m_order="random", exact="~ married", discard="both"),
-            lalonde("closest", m_order="closest", reuse_max=2, antiexact="nodegree"),
-            lalonde("controls", estimand="ATC", caliper={ON_SCORE: 0.1, "age": 0.5}),
-            small("one-arm", {"treat": [1, 1, 1], "x": [1, 2, 3]}),
-            small("missing-covariate", {"treat": [1, 0, 1, 0], "x": [1, 2, None, 4]}),
-            small("none-in-reach", _LINE, distance=np.arange(11.0), caliper=0.01),
-            small("fewest-controls", _LINE, **_AT_LEAST_TWO),
-            small("like-r-fewest", _LINE, **_AT_LEAST_TWO, like_r=True),
-        ],
+        cases=cases.nearest,
         strategy=inputs.on_scores(),
         recorded_examples=25,
         benchmarks=[
             Benchmark(timed(ratio=2, replace=True), _SIZES, label="2:1 with replacement"),
-            Benchmark(timed(m_order="closest", caliper=0.1), [1000, 30_000], label="closest first"),
+            Benchmark(timed(m_order="closest", caliper=0.1), [200, 30_000], label="closest first"),
+            Benchmark(inputs.tied(ratio=2), _SIZES, label="ties"),
+            Benchmark(timed(share=0.02, ratio=10), [2000, 200_000], label="rare treatment"),
+            Benchmark(timed(exact="household"), [200, 50_000], label="many levels, exact"),
+            Benchmark(timed(caliper={"x8": 0.05}), [200, 50_000], label="covariate's caliper"),
         ],
     ),
     _pair(
@@ -241,39 +201,26 @@ PAIRS = [
         match_units,
         _SETS,
         'distance="mahalanobis", replace=True',
-        cases=[
-            lalonde("equidistant", distance="mahalanobis"),
-            lalonde("default", BENT_ALL, distance="mahalanobis"),
-            lalonde(
-                "exact", BENT_ALL, distance="mahalanobis", replace=True, exact="~ married + race"
-            ),
-            lalonde("mahvars", link="probit", mahvars=BENT, caliper=0.1, ratio=2),
-            lalonde("mahvars-replace", mahvars=BENT, caliper=0.02, ratio=3, replace=True),
-            lalonde(
-                "calipers",
-                f"treat {BENT}",
-                distance="mahalanobis",
-                exact="~ married + race",
-                caliper={"re74": 0.2, "re75": 0.15},
-            ),
-            lalonde("scaled", distance="scaled_euclidean", ratio=2),
-            small("tiny-units", _TINY, "treat ~ x + z", distance="scaled_euclidean"),
-            lalonde("robust", "treat ~ age + re74 + re75", distance="robust_mahalanobis"),
-            small("caliper-in-strata", _GRID, "treat ~ x + z", **_BY_SITE),
-            small("like-r-strata", _GRID, "treat ~ x + z", **_BY_SITE, like_r=True),
-        ],
+        cases=cases.mahalanobis,
         strategy=inputs.on_covariates(),
-        benchmarks=[Benchmark(timed(5, distance="mahalanobis"), [500, 10_000])],
+        benchmarks=[
+            Benchmark(timed(5, distance="mahalanobis"), [200, 10_000]),
+            Benchmark(
+                timed(5, distance="mahalanobis", replace=True),
+                [200, 10_000],
+                label="with replacement",
+                peers={"scikit-learn": _by_scikit_learn},
+            ),
+            Benchmark(timed(100, distance="mahalanobis"), [500, 3000], label="wide"),
+            Benchmark(inputs.tied(distance="euclidean"), [200, 10_000], label="ties"),
+        ],
     ),
     _pair(
         "subclass",
         match_units,
         _SETS,
         'method="subclass", subclass=10',
-        cases=[
-            lalonde("discard", method="subclass", discard="control", subclass=10),
-            lalonde("topped-up", method="subclass", subclass=10, estimand="ATE", min_n=2),
-        ],
+        cases=cases.subclass,
         strategy=inputs.subclassified(),
         benchmarks=[Benchmark(timed(method="subclass"), _SIZES)],
     ),
@@ -282,15 +229,7 @@ PAIRS = [
         match_units,
         _SETS,
         'method="cem", cutpoints=5',
-        cases=[
-            lalonde("exact", FEW, method="exact"),
-            lalonde("cem", method="cem", estimand="ATE"),
-            lalonde("cem-grouped", FEW, **_CEM),
-            lalonde("cem-paired", BENT_ALL, method="cem", cutpoints=3, k2k=True),
-            lalonde("cem-equidistant", FEW, **_CEM, k2k=True),
-            small("median-split", _LINE, method="cem", cutpoints="q2"),
-            small("like-r-median", _LINE, method="cem", cutpoints="q2", like_r=True),
-        ],
+        cases=cases.strata,
         strategy=st.one_of(inputs.stratified(), inputs.paired_within_strata()),
         benchmarks=[Benchmark(timed(4, method="cem"), _SIZES, label="cem")],
     ),
@@ -304,16 +243,9 @@ PAIRS = [
         'method="optimal", ratio=2',
         r_call='matchit(treat ~ age + race, data, method = "optimal", ratio = 2, tol = 1e-7)',
         packages=["MatchIt", "optmatch"],
-        cases=[
-            lalonde("default"),
-            lalonde("exact", exact="~ race"),
-            lalonde("scaled", ratio=2, distance="scaled_euclidean"),
-            lalonde("variable-ratio", ratio=2, min_controls=1, max_controls=4),
-            lalonde("antiexact", antiexact="nodegree", distance="mahalanobis"),
-            small("eleven-and-25", _CROWDED, ratio=3, distance=np.array(_CROWDED["x"])),
-        ],
+        cases=cases.optimal,
         strategy=inputs.optimised(),
-        benchmarks=[Benchmark(timed(), [300, 2000])],
+        benchmarks=[Benchmark(timed(), [200, 2000])],
     ),
     _pair(
         "summary",
@@ -322,50 +254,13 @@ PAIRS = [
         "",
         r_call="summary(matched, interactions = TRUE)",
         python_call="matched.summary(interactions=True)",
-        cases=[
-            lalonde("default", more={"summary": {"improvement": True}}),
-            lalonde("caliper", more=_LIKE_R, caliper=0.2, ratio=2),
-            lalonde(
-                "products", FEW, {"summary": {"interactions": True, "like_r": True}}, replace=True
-            ),
-            lalonde("subclasses", more={"summary": {"subclass": True}}, method="subclass"),
-            lalonde("sampled", more={"added_weights": "age"}),
-            lalonde("exact", FEW, method="exact"),
-            small(
-                "equal-means",
-                {"treat": [1, 1, 0, 0], "x": [0, 4, 3, 1]},
-                distance=np.array([1.0, 5, 2, 6]),
-            ),
-            lalonde("sampled-subclasses", FEW, _BY_SUBCLASS, method="subclass", subclass=2),
-            small(
-                "two-values-in-a-subclass",
-                {"treat": [1, 1, 0, 0] * 2, "x": [1, 1, 0, 0, 2, 5, 3, 7]},
-                more={"summary": {"subclass": [1]}},
-                method="subclass",
-                subclass=2,
-                estimand="ATE",
-                distance=np.array([1.0, 3, 2, 5, 6, 9, 7, 11]),
-            ),
-            small(
-                "products-across-subclasses",
-                _LINE,
-                more={"summary": {"interactions": True}},
-                method="subclass",
-                subclass=2,
-                estimand="ATE",
-            ),
-            small("tiny-units", _LINE | {"x": np.array(_LINE["x"]) * 1e-9}, method=None),
-        ],
+        cases=result_cases.summary,
         strategy=inputs.summarised(),
         benchmarks=[
-            Benchmark(
-                timed(caliper=0.2),
-                _SIZES,
-                target=10,
-                label="caliper match and summary",
-                python=_time_match_and_summary,
-                r=tool("time_match_and_summary", "matchit.R"),
-            )
+            _summarised("caliper match and summary", timed(caliper=0.2), _SIZES, target=10),
+            _summarised("polars", timed(caliper=0.2), _SIZES, prepare=inputs.as_polars),
+            _summarised("wide", timed(100, caliper=0.2), [2000, 20_000]),
+            _summarised("many levels", timed(2, also="site", caliper=0.2), [5000, 10_000]),
         ],
     ),
     _pair(
@@ -375,8 +270,9 @@ PAIRS = [
         "",
         r_call="match_data(matched); get_matches(matched)",
         python_call="matched.match_data(); matched.get_matches()",
-        cases=[lalonde("replace", replace=True, caliper=0.005, ratio=2)],
+        cases=result_cases.data,
         strategy=inputs.framed(),
+        benchmarks=[Benchmark(timed(ratio=2), [200, 50_000])],
         recorded_examples=4,
     ),
     _pair(
@@ -390,26 +286,8 @@ PAIRS = [
         "",
         r_call="mahalanobis_dist(treat ~ age + race, data)",
         python_call='pi.mahalanobis_dist("treat ~ age + race", data)',
-        cases=[
-            Case(
-                "ranks-of-a-factor",
-                {
-                    "metric": "robust_mahalanobis",
-                    "formula": "treat ~ x + age + group",
-                    "data": inputs.study(0, 20),
-                    "options": {"s_weights": np.ones(20)},
-                },
-            ),
-            small("two-factors", _GRID, f"treat {_TWO_FACTORS}", {"metric": "mahalanobis"}),
-            *(
-                small(f"given-{metric}", _SPREAD, "~ x + z", {"metric": metric}, var=np.array(var))
-                for metric, var in (("mahalanobis", [[2, 1], [1, 9]]), ("scaled_euclidean", [2, 9]))
-            ),
-            *(
-                small(f"grid-{metric}", _GRID, "~ x + z", {"metric": metric})
-                for metric in ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
-            ),
-        ],
+        cases=result_cases.distances,
         strategy=inputs.measured(),
+        benchmarks=[Benchmark(lambda n: timed()(n) | {"metric": "mahalanobis"}, [200, 4000])],
     ),
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -234,15 +234,47 @@ def measured(draw: st.DrawFn) -> Inputs:
     return {"metric": metric, "formula": f"treat ~ {terms}", "data": data, "options": options}
 
 
-def registry(n: int, covariates: int = 8) -> pd.DataFrame:
-    """Normal covariates x1, x2, ..., a rarer treatment than control, and a 0/1 outcome."""
+def registry(n: int, covariates: int = 8, share: float = 0.7) -> pd.DataFrame:
+    """Normal covariates x1, x2, ... and a 0/1 outcome. ``share`` thins out the treated."""
     data = wide_cohort(n, covariates).rename(columns={"y": "treat"})
     random = np.random.RandomState(2)
-    data["treat"] *= random.uniform(size=n) < 0.7
+    data["treat"] *= random.uniform(size=n) < share
     data["y"] = (random.logistic(size=n) < data["score"] + 0.4 * data["treat"]) * 1.0
     return data.drop(columns="score")
 
 
-def timed(covariates: int = 8, **options: Any) -> Callable[[int], Inputs]:
-    formula = "treat ~ " + " + ".join(f"x{j + 1}" for j in range(covariates))
-    return lambda n: {"formula": formula, "data": registry(n, covariates), "options": options}
+def timed(
+    covariates: int = 8, *, share: float = 0.7, also: str = "", **options: Any
+) -> Callable[[int], Inputs]:
+    """``also`` adds a factor of 200 levels to the formula; ``exact`` has a level for ten rows."""
+    terms = [f"x{j + 1}" for j in range(covariates)] + [also] * bool(also)
+
+    def given(n: int) -> Inputs:
+        data = registry(n, covariates, share)
+        for name, levels in (also, 200), (options.get("exact"), n // 10):
+            if name:
+                data[name] = pd.Categorical([f"L{row % levels:06}" for row in range(n)])
+        return {"formula": "treat ~ " + " + ".join(terms), "data": data, "options": options}
+
+    return given
+
+
+def tied(**options: Any) -> Callable[[int], Inputs]:
+    """Three 0/1 covariates, and unless there is another distance, a score of eight values."""
+
+    def given(n: int) -> Inputs:
+        data = (registry(n, 3) > 0) * 1.0
+        score = {"distance": data[["x1", "x2", "x3"]].to_numpy() @ [-0.25, 0.125, 0.5]}
+        return {"formula": "treat ~ x1 + x2 + x3", "data": data, "options": score | options}
+
+    return given
+
+
+def as_polars(given: Mapping[str, Any]) -> Inputs:
+    import polars as pl
+
+    columns = {name: values.to_numpy() for name, values in given["data"].items()}
+    return {
+        **given,
+        "data": pl.DataFrame(columns, nan_to_null=True),
+    }

@@ -13,9 +13,13 @@ import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
 from r_reference.strategies import SCALINGS, seeds
 from r_reference.suite.common import tool
+from r_reference.suite.matchit_inputs import as_polars
+from r_reference.suite.restated import restatable
 from r_reference.tolerances import Close, Exact
 
 _KINDS = ("number", "count", "binary", "logical", "nominal", "ordinal")
+_NUMBERS = ["number"] * 8 + ["count"] * 2
+_MIXTURE = ["number"] * 5 + ["count", "binary", "binary", "nominal", "ordinal"]
 _DEFAULT_METHODS = [
     ["pmm", "logreg", "polyreg", "polr"],
     ["norm", "logreg", "polyreg", "polr"],
@@ -58,11 +62,13 @@ def incomplete(
     return pd.DataFrame(columns)
 
 
-def impute(data: pd.DataFrame, ordered: Sequence[str] = (), **options: Any) -> pi.Imputed:
+def impute(data: Any, ordered: Sequence[str] = (), **options: Any) -> pi.Imputed:
     """``mice``, with the named categorical columns taken as ordered."""
-    return pi.mice(
-        data.assign(**{name: data[name].cat.as_ordered() for name in ordered}), **options
-    )
+    if ordered:
+        data = data.assign(**{name: data[name].cat.as_ordered() for name in ordered})
+    if isinstance(matrix := options.get("predictor_matrix"), pd.DataFrame):
+        options["predictor_matrix"] = matrix.set_index("row")
+    return pi.mice(data, **options)
 
 
 def _filled_gaps(imputed: pi.Imputed) -> np.ndarray:
@@ -88,6 +94,7 @@ def _imputations(seed: int, **options: Any) -> Values:
     return {
         "imputed": _filled_gaps(imputed),
         "chain_mean": by_variable(imputed.chain_mean),
+        "early_chain_mean": by_variable(imputed.chain_mean),
         "chain_var": by_variable(imputed.chain_var),
         "method": list(imputed.method.values()),
         "predictor_matrix": imputed.predictor_matrix.to_numpy(),
@@ -119,6 +126,9 @@ def _numeric_cases() -> list[Case]:
     text = incomplete(2, 40, ["nominal", "number", "number"], complete=1)
     text["nominal0"] = text["nominal0"].astype(str).str.lower()
     departures = {"tiny-units": _rescaled(1e-3), "far-from-zero": _rescaled(10, 5e4), "text": text}
+    lower = np.tril(np.ones((4, 4)))
+    labelled = pd.DataFrame(lower, plain.columns, plain.columns).iloc[[1, 2, 3, 0], [2, 0, 1, 3]]
+    labelled = labelled.reset_index(names="row")
     return [
         _case("airquality", air, m=5, maxit=5),
         _case("airquality-norm", air, method="norm"),
@@ -135,6 +145,12 @@ def _numeric_cases() -> list[Case]:
         _case("nearly-a-sum", plain.assign(total=plain.sum(axis=1).round(2)), method="norm"),
         _case("twin-predictors", _with_twins("number"), m=3, maxit=5),
         _case("huge-units", _rescaled(1e9)),
+        _case(
+            "labelled-matrix", plain, predictor_matrix=labelled, in_r={"predictor_matrix": lower}
+        ),
+        _case("tiny-units-restated", _rescaled(1e-3), method="norm", in_r={"data": _rescaled(1)}),
+        _case("huge-units-restated", _rescaled(1e9), method="norm", in_r={"data": _rescaled(1)}),
+        _case("text-restated", text, in_r={"data": text.astype({"nominal0": "category"})}),
         *(_case(name, data, method="norm") for name, data in departures.items()),
         *(
             _case(f"{name}-like-r", data, method="norm", like_r=True)
@@ -155,6 +171,11 @@ def _categorical_cases() -> list[Case]:
     )
     days["number0"] = 2.46e6 + 1000 * days["number0"]
     years = incomplete(3, 60, ["number", "nominal", "ordinal"], complete=1, scaling="year")
+    far = incomplete(3, 60, ["number", "nominal"], complete=1, share=0.4)
+    far["number0"] = 2.46e6 + 1000 * far["number0"]
+    ranked = incomplete(5, 40, ["number", "ordinal"], share=0)
+    ranked["number0"] += 4 * (ranked["ordinal1"] > "low")
+    ranked.loc[0, "ordinal1"] = np.nan
     no_predictors = {"predictor_matrix": np.zeros((2, 2))}
     zero_one = mixed.assign(binary2=mixed["binary2"].cat.codes.replace(-1, np.nan))
     return [
@@ -172,6 +193,23 @@ def _categorical_cases() -> list[Case]:
         _case("calendar-years", years),
         _case("calendar-years-like-r", years, like_r=True),
         _case("one-gap-unused-level", unused),
+        _case(
+            "julian-days-restated",
+            far,
+            in_r={"data": far.assign(number0=(far["number0"] - 2.46e6) / 1000)},
+        ),
+        _case("separated-ranks", ranked),
+        _case(
+            "pmm-without-predictors",
+            alone[["number0", "binary1"]],
+            method="pmm",
+            **no_predictors,
+            in_r={
+                "data": alone[["number0"]].assign(
+                    binary1=alone["binary1"].cat.codes.replace(-1, np.nan) + 1
+                )
+            },
+        ),
     ]
 
 
@@ -210,7 +248,31 @@ def _calls(kinds: Sequence[str]) -> st.SearchStrategy[Values]:
     return call()
 
 
-def _imputation_pair(name: str, timed: Sequence[str], **declared: Any) -> Pair:
+_UP_TO_A_TIE = "chain_mean again, but only up to R's first tie, so that no tie excuses it"
+
+
+def _scale_up_to_a_tie(r: Values) -> Any:
+    return np.where(r["untied"], r["variable_sd"], 1e300)
+
+
+def _timing(data: Callable[[int], pd.DataFrame], sizes: list[int], **rest: Any) -> Benchmark:
+    r = tool("first_completed", "mice.R")
+    return Benchmark(lambda n: {"data": data(n), "seed": 1}, sizes, python=_completed, r=r, **rest)
+
+
+def _with_sites(n: int) -> pd.DataFrame:
+    sites = pd.Categorical([f"L{row % 200:03}" for row in range(n)])
+    return incomplete(1, n, ["number"] * 3, complete=1).assign(site=sites)
+
+
+def _with_rare_event(n: int) -> pd.DataFrame:
+    data = incomplete(1, n, ["number"] * 5, complete=2)
+    latent = data.pop("number4")
+    codes = np.where(latent.isna(), -1, latent > 2.3)
+    return data.assign(event=pd.Categorical.from_codes(codes, ["no", "yes"]))
+
+
+def _imputation_pair(name: str, **declared: Any) -> Pair:
     reason = "norm's draws carry the rounding of a regression; any other wrong draw is far larger"
     return Pair(
         name,
@@ -219,26 +281,18 @@ def _imputation_pair(name: str, timed: Sequence[str], **declared: Any) -> Pair:
         {
             "imputed": Close(1e-9, reason=reason, scale=lambda r: r.get("gap_sd", 0)),
             "chain_mean": Close(1e-9, reason=reason, scale=lambda r: r["variable_sd"]),
+            "early_chain_mean": Close(1e-9, reason=_UP_TO_A_TIE, scale=_scale_up_to_a_tie),
             "chain_var": Close(1e-9, reason=reason, scale=lambda r: r["variable_sd"] ** 2),
             "*": Exact(),
         },
         recorded_examples=6,
         packages=["mice"],
         conditions=CONDITIONS,
-        context=["gap_sd", "variable_sd", "tied", "clearance"],
+        context=["gap_sd", "variable_sd", "tied", "untied", "clearance"],
         situations={
             "rounding breaks a tie": lambda _, r: bool(r.get("tied")),
             "rounding can move a class's edge": lambda _, r: bool(r.get("clearance", np.inf) < 100),
         },
-        benchmarks=[
-            Benchmark(
-                lambda n: {"data": incomplete(1, n, timed), "seed": 1},
-                [200, 10_000],
-                target=10,
-                python=_completed,
-                r=tool("first_completed", "mice.R"),
-            )
-        ],
         **declared,
     )
 
@@ -273,10 +327,22 @@ CONDITIONS = {
 }
 _SAME_PATH = "the optimiser's last step amplifies rounding: reversing the rows moves R by 2e-8"
 
-PAIRS = [
+_PAIRS = [
     _imputation_pair(
         "mice/numeric",
-        ["number"] * 8 + ["count"] * 2,
+        benchmarks=[
+            _timing(lambda n: incomplete(1, n, _NUMBERS), [200, 10_000], target=10),
+            _timing(
+                lambda n: incomplete(1, n, _NUMBERS),
+                [200, 10_000],
+                label="polars",
+                prepare=as_polars,
+            ),
+            _timing(
+                lambda n: incomplete(1, n, ["number"] * 100, complete=97), [300, 2000], label="wide"
+            ),
+            _timing(_with_sites, [2000], label="many levels"),
+        ],
         cases=_numeric_cases,
         strategy=_calls(["number", "number", "count"]),
         r_call='mice::mice(data, m = 5, method = "pmm", seed = 1)',
@@ -284,7 +350,10 @@ PAIRS = [
     ),
     _imputation_pair(
         "mice/categorical",
-        ["number"] * 5 + ["count", "binary", "binary", "nominal", "ordinal"],
+        benchmarks=[
+            _timing(lambda n: incomplete(1, n, _MIXTURE), [200, 10_000], target=10),
+            _timing(_with_rare_event, [1000, 10_000], label="rare outcome"),
+        ],
         cases=_categorical_cases,
         strategy=_calls(_KINDS),
         r_call="mice::complete(mice::mice(data, seed = 1), 1)",
@@ -316,3 +385,4 @@ PAIRS = [
         python_call='pi.mice(data, method={"y": "polr"})',
     ),
 ]
+PAIRS = [restatable(pair) for pair in _PAIRS]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
 from r_reference.strategies import SCALINGS, cohort, seeds
 from r_reference.suite.common import tool
 from r_reference.suite.mice import incomplete
+from r_reference.suite.restated import restatable
 from r_reference.tolerances import Close, Exact, Tolerance
 
 _TYPES = ["RIGHT", "LEFT", "MID", "TAIL"]
@@ -57,6 +59,16 @@ def _amputation_cases() -> list[Case]:
         "out-of-reach": {"data": small, "prop": 0.0},
         "constant-column": {"data": constant},
         "constant-column-like-r": {"data": constant, "like_r": True},
+        "constant-column-restated": {
+            "data": constant, "patterns": np.array([0, 1, 1, 1]),
+            "in_r": {"data": constant.assign(one=np.arange(40.0)), "weights": np.c_[0, 1, 1, 0]},
+        },
+        "labelled-patterns": {
+            "data": small, "patterns": pd.DataFrame(two, columns=small.columns).iloc[:, [1, 2, 0]],
+            "in_r": {"patterns": two},
+        },
+        "unused-pattern": {"data": small, "patterns": two, "freq": np.array([1, 1e-9])},
+        "nearly-all": {"data": small, "prop": 1.0, "type": "MID"},
         "lone-zero-score": lone_call,
         "lone-zero-score-like-r": {**lone_call, "like_r": True},
     }  # fmt: skip
@@ -111,6 +123,16 @@ def _imputed_and_pooled(data: pd.DataFrame, seed: int, formula: str, family: str
     return _pooled(list(pi.mice(data, seed=seed)), formula, family)
 
 
+def _to_analyse(seed: int, n: int) -> Values:
+    data = incomplete(seed, n, ["number"] * 3, complete=2)
+    return {
+        "data": data,
+        "seed": seed,
+        "formula": "number2 ~ number0 + number1",
+        "family": "gaussian",
+    }
+
+
 def _versions(
     seed: int, n: int, m: int, share: float, scaling: str = "standard"
 ) -> list[pd.DataFrame]:
@@ -150,7 +172,7 @@ def _pool_cases() -> list[Case]:
     ]
 
 
-PAIRS = [
+_PAIRS = [
     Pair(
         "mice/ampute",
         _amputation,
@@ -173,7 +195,7 @@ PAIRS = [
         benchmarks=[
             Benchmark(
                 lambda n: {"data": incomplete(1, n, ["number"] * 8, share=0), "seed": 1},
-                [500, 100_000],
+                [200, 100_000],
                 python=_amputed_counts,
                 r=tool("amputed_counts", "mice.R"),
             )
@@ -224,18 +246,15 @@ PAIRS = [
             )
         ],
         strategy=st.builds(
-            lambda seed, n: {
-                "data": incomplete(seed, n, ["number"] * 3, complete=2),
-                "seed": seed,
-                "formula": "number2 ~ number0 + number1",
-                "family": "gaussian",
-            },
+            _to_analyse,
             seeds(),
             st.integers(30, 60),
         ),
         recorded_examples=2,
+        benchmarks=[Benchmark(partial(_to_analyse, 1), [200, 20_000])],
         packages=["mice"],
         r_call="mice::pool(with(mice::mice(data, seed = 1), lm(y ~ x)))",
         python_call='pi.pool(pi.lm("y ~ x", each) for each in pi.mice(data, seed=1))',
     ),
 ]
+PAIRS = [restatable(pair) for pair in _PAIRS]

@@ -16,9 +16,10 @@ from r_reference.pairs import Values
 from r_reference.suite import network_inputs as inputs
 from r_reference.suite.common import tool
 from r_reference.suite.network_inputs import network_data, random_model
+from r_reference.suite.restated import restatable
 
 
-def _arc_text(network: Any) -> str:
+def arc_text(network: Any) -> str:
     return " ".join(f"{network.nodes[a]}>{network.nodes[b]}" for a, b in np.argwhere(network.amat))
 
 
@@ -30,7 +31,7 @@ def _one_test(data: pd.DataFrame, columns: list[str], **options: Any) -> Values:
 
 def _learned(data: pd.DataFrame, options: Values | None = None, like_r: bool = False) -> Values:
     network = pi.pc_stable(data, **options or {}, like_r=like_r)
-    return {"arcs": _arc_text(network)} | ({"ntests": network.learning.ntests} if like_r else {})
+    return {"arcs": arc_text(network)} | ({"ntests": network.learning.ntests} if like_r else {})
 
 
 def _reoriented(model: str, edges: pd.DataFrame | None = None) -> Values:
@@ -43,8 +44,8 @@ def _reoriented(model: str, edges: pd.DataFrame | None = None) -> Values:
     graph = replace(graph, amat=amat)
     return {
         "modelstring": dag.modelstring(),
-        "cpdag": _arc_text(pi.cpdag(graph)),
-        "cextend": _arc_text(pi.cextend(graph, strict=False)),
+        "cpdag": arc_text(pi.cpdag(graph)),
+        "cextend": arc_text(pi.cextend(graph, strict=False)),
         "blankets": pd.Series({node: " ".join(graph.mb(node)) for node in graph.nodes}),
     }
 
@@ -59,7 +60,7 @@ def _bootstrapped(
         "strength": table["strength"].to_numpy(),
         "direction": table["direction"].to_numpy(),
         "threshold": strength.threshold,
-        "averaged": _arc_text(pi.averaged_network(strength, threshold=threshold)),
+        "averaged": arc_text(pi.averaged_network(strength, threshold=threshold)),
         "next_uniform": stream.runif(1),
     }
 
@@ -104,6 +105,7 @@ def _test_cases() -> list[Case]:
     marks, coronary, births = Dataset("marks"), Dataset("coronary"), _births()
     ordered, mixed = network_data(3, 30, 4, "ordered"), network_data(1, 100, 4, "mixed")
     wide_units = load("marks") * 1000.0
+    cell_size = births.groupby(["ht", "race", "smoke"], observed=True)["bwt"].transform("size")
     faults = [
         ("large-units", wide_units, "MECH,VECT,ALG"),
         ("small-units", wide_units * 1e-10, "MECH,VECT"),
@@ -122,6 +124,15 @@ def _test_cases() -> list[Case]:
         case("births-numbers", births, "lwt,bwt,smoke,age"),
         case("births-marginal", births, "bwt,race"),
         case("ordered", ordered, "A,B"),
+        case("few-rows", load("marks")[:5], "MECH,VECT,ALG,STAT", test="zf"),
+        case("shrunk-to-uniform", network_data(2, 12, 4, "discrete"), "A,B,C", test="mi-sh"),
+        case("large-units-restated", wide_units, "MECH,VECT,ALG", in_r={"data": load("marks")}),
+        case(
+            "sparse-cell-restated",
+            births,
+            "ht,bwt,race,smoke,lwt",
+            in_r={"data": births[cell_size > 2]},
+        ),
         case("unsuited", mixed, "A,B,C,D", test="cor"),
         *(case(name, data, columns) for name, data, columns in faults),
         *(case(f"{name}-like-r", data, columns, like_r=True) for name, data, columns in faults),
@@ -133,6 +144,7 @@ def _learning_cases() -> list[Case]:
         "whitelist": pd.DataFrame({"from": ["Family"], "to": ["Pressure"]}),
         "blacklist": pd.DataFrame({"from": ["M. Work", "Proteins"], "to": ["Smoking", "Smoking"]}),
     }
+    parted = pd.DataFrame({"from": list("deab"), "to": list("edba")})
     calls: dict[str, dict[str, Any]] = {
         "marks": {"data": Dataset("marks")},
         "marks-zf": {"data": Dataset("marks"), "options": {"test": "zf", "alpha": 0.01}},
@@ -142,6 +154,7 @@ def _learning_cases() -> list[Case]:
         "births": {"data": _births()},
         "airquality": {"data": Dataset("airquality")},
         "lost-separator": {"data": _lost_separator()},
+        "parted-untested": {"data": _triangle()[:150], "options": {"blacklist": parted}},
     }
     return [
         *(Case(name, call) for name, call in calls.items()),
@@ -194,12 +207,29 @@ def _fit_cases() -> list[Case]:
         ),
         Case("births", {"data": _births(), "model": births}),
         Case("aliased", copied),
+        Case(
+            "replaced",
+            {"data": _births(), "model": births, "options": {"replace_unidentifiable": True}},
+        ),
         Case("illegal", {"data": _births()[["age", "smoke"]], "model": "[age][smoke|age]"}),
     ]
 
 
-def _to_learn(kind: str, size: int) -> Values:
-    return {"data": network_data(7, size, 8 if size < 1000 else 20, kind), "like_r": True}
+_KINDS = ("discrete", "continuous", "mixed")
+
+
+def _to_test(kind: str, size: int) -> Values:
+    return {"data": network_data(7, size, 4, kind), "columns": list("ABCD"), "like_r": True}
+
+
+def _to_learn(kind: str, size: int, width: int = 0, missing: bool = False) -> Values:
+    data = network_data(7, size, width or (8 if size < 1000 else 20), kind, missing=missing)
+    return {"data": data, "like_r": True}
+
+
+def _to_orient(nodes: int) -> Values:
+    names = [f"V{at:03}" for at in range(nodes)]
+    return {"model": random_model(7, pd.DataFrame(columns=names), 3 / nodes)}
 
 
 def _to_bootstrap(size: int) -> Values:
@@ -216,8 +246,8 @@ def _to_fit(size: int) -> Values:
     return {"data": data, "model": random_model(7, data)}
 
 
-_SUMS = "sums over rows, in another order; a likelihood ratio is a difference of such sums"
-_SQUARES = "R solves by QR or from covariances, the port from centred cross-products"
+SUMS = "sums over rows, in another order; a likelihood ratio is a difference of such sums"
+SQUARES = "R solves by QR or from covariances, the port from centred cross-products"
 _UNUSED = Condition(
     r="levels that are not observed",
     python="DataWarning: .* levels that no row takes",
@@ -226,32 +256,36 @@ _UNUSED = Condition(
 _ILLEGAL = Condition(
     r="^arc .* violates the assumptions", python="ArgumentError: .* continuous node"
 )
-_CYCLE = Condition(r="contains cycles|not allow an acyclic", python="ArgumentError: .* a cycle")
+CYCLE = Condition(r="contains cycles|not allow an acyclic", python="ArgumentError: .* a cycle")
 _EMPTY_ROWS = Condition(r="contain only missing values", one_sided="the result counts such rows")
 _LISTS = {
     "empty": _EMPTY_ROWS,
     "illegal": _ILLEGAL,
-    "cycle": _CYCLE,
+    "cycle": CYCLE,
     "unused": _UNUSED,
     "one-way": Condition(r="^the direction .* will be ignored", one_sided="the other one is kept"),
 }
 
-PAIRS = [
+_PAIRS = [
     Pair(
         "bnlearn/ci-test",
         _one_test,
         tool("one_test", "bnlearn.R"),
         {
-            "statistic": Close(1e-8, reason=_SUMS, scale=lambda r: 1.0),
+            "statistic": Close(1e-8, reason=SUMS, scale=lambda r: 1.0),
             "df": Exact(),
             "p_value": Close(1e-6, reason="a far tail magnifies the statistic's rounding error"),
         },
         cases=_test_cases,
         strategy=inputs.independence_calls(),
+        benchmarks=[
+            Benchmark(partial(_to_test, kind), [200, 200_000], label=kind) for kind in _KINDS
+        ],
         packages=["bnlearn"],
         conditions={
             "unused": _UNUSED,
             "empty": _EMPTY_ROWS,
+            "no df": Condition(r="zero degrees of freedom", one_sided="the result shows its df"),
             "unsuited": Condition(r="may only be used", python="ArgumentError: .* may not be used"),
         },
         r_call='ci.test("MECH", "STAT", "ALG", data = marks, test = "zf")',
@@ -269,8 +303,13 @@ PAIRS = [
         conditions=_LISTS
         | {"conflict": Condition(r="is not applicable", python="DataWarning: v-structures")},
         benchmarks=[
-            Benchmark(partial(_to_learn, kind), [300, 20_000], label=kind)
-            for kind in ("discrete", "continuous", "mixed")
+            *(Benchmark(partial(_to_learn, kind), [200, 20_000], label=kind) for kind in _KINDS),
+            Benchmark(partial(_to_learn, "continuous", width=100), [200, 2000], label="wide"),
+            Benchmark(
+                partial(_to_learn, "continuous", missing=True),
+                [200, 20_000],
+                label="missing values",
+            ),
         ],
         r_call="pc.stable(data, alpha = 0.01, blacklist = banned, max.sx = 3)",
         python_call="pi.pc_stable(data, alpha=0.01, blacklist=banned, max_sx=3)",
@@ -292,6 +331,7 @@ PAIRS = [
             ),
         ],
         strategy=inputs.graph_calls(),
+        benchmarks=[Benchmark(_to_orient, [10, 200], label="nodes")],
         recorded_examples=40,
         packages=["bnlearn"],
         conditions={
@@ -314,7 +354,7 @@ PAIRS = [
         packages=["bnlearn"],
         conditions=_LISTS
         | {"dropped": Condition(r="would introduce cycles", python="would close a cycle")},
-        benchmarks=[Benchmark(_to_bootstrap, [300, 20_000])],
+        benchmarks=[Benchmark(_to_bootstrap, [200, 20_000])],
         r_call='averaged.network(boot.strength(data, R = 100, algorithm = "pc.stable"), 0.95)',
         python_call="pi.averaged_network(pi.boot_strength(data, r=100, seed=1), threshold=0.95)",
     ),
@@ -325,14 +365,15 @@ PAIRS = [
         {
             "nparams": Exact(),
             "*.prob": Close(1e-14, reason="ratios of the same counts"),
-            "*": Close(1e-8, 1e-9, reason=_SQUARES),
+            "*": Close(1e-8, 1e-9, reason=SQUARES),
         },
         cases=_fit_cases,
         strategy=inputs.fit_calls(),
         packages=["bnlearn"],
         conditions={"illegal": _ILLEGAL, "unused": _UNUSED, "empty": _EMPTY_ROWS},
-        benchmarks=[Benchmark(_to_fit, [300, 200_000])],
+        benchmarks=[Benchmark(_to_fit, [200, 200_000])],
         r_call="bn.fit(cextend(network), data)",
         python_call="pi.bn_fit(pi.cextend(network), data)",
     ),
 ]
+PAIRS = [restatable(pair) for pair in _PAIRS]

@@ -12,17 +12,26 @@ import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
 from r_reference.strategies import WEIGHTINGS, cohorts
 from r_reference.suite.common import tool
-from r_reference.suite.matchit import ALL, CONDITIONS, lalonde
+from r_reference.suite.matchit import CONDITIONS
+from r_reference.suite.matchit_cases import ALL, SCORE, STUDY, lalonde, studied
 from r_reference.suite.matchit_inputs import Inputs, registry, shared_scores, some, timed
+from r_reference.suite.restated import restatable
 
 _ESTIMANDS = ["ATE", "ATT", "ATC", "ATM", "ATO"]
 _AS_GLM = "the fit is R's own iteration, as in the glm pairs"
-_SIZES = [1000, 100_000]
+_SIZES = [200, 100_000]
 
 
 def weigh_units(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
     sample = pi.propensity_weights(formula, data, **options)
-    return {"weights": sample.weights, "ess": sample.ess.to_numpy()}
+    return {"weights": sample.weights, "ess": sample.ess.to_numpy(), "n_trimmed": sample.n_trimmed}
+
+
+def _by_statsmodels(formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
+    from statsmodels.formula.api import logit
+
+    score = logit(formula, data).fit(disp=False).predict()
+    return {"weights": np.minimum(score, 1 - score) / np.where(data["treat"], score, 1 - score)}
 
 
 def describe_groups(data: pd.DataFrame, variables: list[str], weights: str) -> Inputs:
@@ -50,7 +59,7 @@ def _coefficient_table(estimates: Any) -> Inputs:
 
 def survey_glm(formula: str, data: pd.DataFrame, family: str, cluster: str | None = None) -> Inputs:
     fit = pi.svyglm(formula, data, weights="w", cluster=cluster, family=family)
-    return _coefficient_table(fit.estimates)
+    return _coefficient_table(fit.estimates) | {"n_dropped": fit.n_dropped}
 
 
 def _effect(
@@ -69,8 +78,9 @@ def _effect(
 def marginal_effects(**given: Any) -> Inputs:
     effect = _effect(**given)
     conditional = _coefficient_table(effect.coefficients)
+    limits = effect.tidy().set_index("term")[["conf_low", "conf_high"]]
     return {
-        "marginal": _named(effect.estimates),
+        "marginal": _named(effect.estimates) | dict(limits.items()),
         "conditional": conditional,
         "vcov_cl": {"std_error": conditional["std_error"]},
     }
@@ -155,10 +165,30 @@ def _timed_effect(n: int) -> Inputs:
     } | given
 
 
+def _timed_survey(n: int) -> Inputs:
+    data = registry(n).assign(w=1.0 + np.arange(n) % 7, site=np.arange(n) // 10)
+    return {"formula": "y ~ treat + x1 + x2 + x3", "data": data, "family": "quasibinomial()"}
+
+
+def _by_default(name: str, outcome: str, family: str, **more: Any) -> Case:
+    """The port is given only the outcome's name."""
+    data = STUDY[["treat", "x", "age"]].assign(old=STUDY["age"] > 30)
+    given = {"formula": "treat ~ x", "data": data, "outcome": outcome}
+    return Case(name, given | more | {"in_r": {"outcome": f"{outcome} ~ treat", "family": family}})
+
+
+def _score_beside_a_namesake() -> Case:
+    data = STUDY[["treat", "x", "flag"]]
+    given = {"formula": "treat ~ x", "outcome": "flag ~ treat", "family": "quasibinomial()"}
+    ours = {"data": data.assign(distance=1.0), "adjust_for_score": True}
+    in_r = {"data": data, "outcome": "flag ~ treat + distance"}
+    return Case("own-distance", given | ours | {"weighting": {"estimand": "ATC"}, "in_r": in_r})
+
+
 def _estimates(part: str = "") -> Inputs:
     in_errors = Close(1e-9, reason=_AS_GLM, scale=lambda r: (r[part] if part else r)["std_error"])
     prefix = part and f"{part}."
-    return {f"{prefix}estimate": in_errors, f"{prefix}conf_low": in_errors}
+    return {f"{prefix}estimate": in_errors, f"{prefix}conf_*": in_errors}
 
 
 _CONDITIONS = CONDITIONS | {
@@ -168,7 +198,7 @@ _CONDITIONS = CONDITIONS | {
 }
 _EDUCATED = {"data": Dataset("lalonde"), "weights": "educ"}
 
-PAIRS = [
+_PAIRS = [
     Pair(
         "propensity/weights",
         weigh_units,
@@ -177,12 +207,18 @@ PAIRS = [
         cases=[
             lalonde("matching-weights", estimand="ATM"),
             lalonde("stabilised-and-trimmed", stabilize=True, trim=0.99),
+            studied("own-scores", distance=SCORE, discard="both", estimand="ATT", trim=0.8),
+            studied("controls", estimand="ATC", link="cloglog", trim=[0.1, 0.9]),
+            studied("sampled", stabilize=True, s_weights="w", distance=SCORE, discard=[0.3, 0.8]),
         ],
         strategy=_weighted(),
         recorded_examples=5,
         packages=["MatchIt"],
         conditions=_CONDITIONS,
-        benchmarks=[Benchmark(timed(estimand="ATM"), _SIZES)],
+        benchmarks=[
+            Benchmark(timed(estimand="ATM"), _SIZES, peers={"statsmodels": _by_statsmodels}),
+            Benchmark(timed(100), [2000, 20_000], label="wide"),
+        ],
         r_call="e <- fitted(glm(treat ~ age, binomial, data)); ifelse(data$treat, 1 - e, e)",
         python_call='pi.propensity_weights("treat ~ age", data, estimand="ATO")',
     ),
@@ -215,7 +251,8 @@ PAIRS = [
         "propensity/svyglm",
         survey_glm,
         tool("survey_glm", "survey.R"),
-        _estimates() | {"std_error": Close(1e-9, reason=_AS_GLM), "df": Exact()},
+        _estimates()
+        | {"std_error": Close(1e-9, reason=_AS_GLM), "df": Exact(), "n_dropped": Exact()},
         cases=lambda: [
             Case(
                 "births",
@@ -230,6 +267,10 @@ PAIRS = [
             )
         ],
         strategy=_surveyed(),
+        benchmarks=[
+            Benchmark(_timed_survey, _SIZES),
+            Benchmark(lambda n: _timed_survey(n) | {"cluster": "site"}, _SIZES, label="clustered"),
+        ],
         recorded_examples=5,
         packages=["survey"],
         conditions=_CONDITIONS,
@@ -247,12 +288,22 @@ PAIRS = [
             _employment("matching-weights", weighting={"estimand": "ATM"}),
             _employment("pairs", "treat * age + married", matching={"caliper": 0.2}),
             _employment("score-as-covariate", matching={"method": None}, adjust_for_score=True),
+            _by_default("binary-by-name", "old", "quasibinomial()", weighting={"estimand": "ATE"}),
+            _by_default(
+                "number-by-name", "age", "gaussian()", matching={"estimand": "ATC", "replace": True}
+            ),
+            _employment(
+                "counts",
+                outcome="educ ~ treat * age",
+                family="quasipoisson()",
+                weighting={"estimand": "ATT"},
+            ),
         ],
         strategy=_effects(),
         recorded_examples=5,
         packages=["MatchIt", "survey", "sandwich"],
         conditions=_CONDITIONS,
-        benchmarks=[Benchmark(_timed_effect, [1000, 20_000])],
+        benchmarks=[Benchmark(_timed_effect, [200, 20_000])],
         r_call="svyglm(y ~ treat, svydesign(~subclass, weights = ~weights, data = match_data(m)))",
         python_call='pi.treatment_effect(matched, "y")',
     ),
@@ -265,9 +316,17 @@ PAIRS = [
         cases=[
             _employment("pairs", "treat * (age + married)", matching={"ratio": 2}),
             _employment("overlap-weights", "treat + educ", weighting={"estimand": "ATO"}),
+            _employment(
+                "aliased",
+                "treat * age + I(2 * age)",
+                weighting={"estimand": "ATT"},
+                in_r={"outcome": "I(re78 > 0) ~ treat * age"},
+            ),
+            _score_beside_a_namesake(),
             _employment("no-events", matching={"ratio": 1}, outcome="I(re78 > 0 & !treat) ~ treat"),
         ],
         strategy=_effects(models=1),
+        benchmarks=[Benchmark(_timed_effect, [200, 20_000])],
         recorded_examples=2,
         packages=["MatchIt", "survey", "marginaleffects"],
         conditions=_CONDITIONS,
@@ -275,3 +334,4 @@ PAIRS = [
         python_call='pi.treatment_effect(matched, "y ~ treat * age")',
     ),
 ]
+PAIRS = [restatable(pair) for pair in _PAIRS]

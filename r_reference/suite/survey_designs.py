@@ -9,10 +9,12 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference import Case, Close, Condition, Exact, Pair
+from r_reference import Benchmark, Case, Close, Condition, Exact, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import cohort, seeds
 from r_reference.suite.common import tool
+from r_reference.suite.matchit_inputs import registry
+from r_reference.suite.restated import restatable
 from r_reference.suite.translating import SAME_STEPS, coefficients, largest
 from r_reference.tolerances import Tolerance
 
@@ -75,15 +77,44 @@ def _design_cases() -> list[Case]:
     ]
 
 
+def _replicate_cases() -> list[Case]:
+    linear = _with_replicates(1, "gaussian()", True, False)
+    table = pd.DataFrame(linear["repweights"]).add_prefix("r")
+    named = {"data": linear["data"].join(table), "repweights": list(table), "rscales": None}
+    return [
+        Case("linear", linear),
+        Case("logistic-mse", _with_replicates(2, "quasibinomial()", False, True)),
+        Case("frame", {**linear, "repweights": table, "degf": 5}),
+        Case("named", {**linear, **named, "in_r": {"repweights": table, "rscales": np.ones(8)}}),
+    ]
+
+
+def _timed(n: int) -> dict[str, Any]:
+    data = registry(n, 2).rename(columns={"x1": "x", "x2": "z"})
+    unit = np.arange(n) // 4
+    data = data.assign(unit=unit, stratum=unit // 10, population=50.0, w=1 + unit % 3 / 2)
+    call = {"formula": "y ~ x + z", "family": "quasibinomial()", "data": data}
+    return call | {"newdata": data[["x", "z"]][:2]}
+
+
+def _timed_replicates(n: int) -> Values:
+    call, factors = _timed(n), np.random.RandomState(1).randint(2, 7, (n, 40)) / 4
+    repweights = call["data"][["w"]].to_numpy() * factors
+    return call | {"repweights": repweights, "scale": 0.5, "rscales": np.ones(40), "mse": False}
+
+
 _FAMILIES, _FLAG = st.sampled_from(list(_RESPONSES)), st.booleans()
 
-PAIRS = [
+_PAIRS = [
     Pair(
         "survey/strata",
         _stratified,
         tool("stratified_glm", "survey_designs.R"),
         _TOLERANCES,
         cases=_design_cases,
+        benchmarks=[
+            Benchmark(lambda n: _timed(n) | {"clustered": True, "finite": True}, [200, 20_000])
+        ],
         strategy=st.builds(_with_design, seeds(), _FAMILIES, _FLAG, _FLAG, _FLAG),
         recorded_examples=2,
         packages=["survey"],
@@ -96,10 +127,8 @@ PAIRS = [
         _table,
         tool("replicated_glm", "survey_designs.R"),
         _TOLERANCES,
-        cases=lambda: [
-            Case("linear", _with_replicates(1, "gaussian()", True, False)),
-            Case("logistic-mse", _with_replicates(2, "quasibinomial()", False, True)),
-        ],
+        cases=_replicate_cases,
+        benchmarks=[Benchmark(_timed_replicates, [200, 20_000])],
         strategy=st.builds(_with_replicates, seeds(), _FAMILIES, _FLAG, _FLAG),
         recorded_examples=1,
         packages=["survey"],
@@ -107,3 +136,4 @@ PAIRS = [
         python_call='pi.svyglm("y ~ x", data, weights="w", repweights=W, scale=0.9)',
     ),
 ]
+PAIRS = [restatable(pair) for pair in _PAIRS]

@@ -110,7 +110,10 @@ match_optimally <- function(formula, data, options) {
   m <- call_matchit(formula, data, c(options, list(method = "optimal", tol = 1e-7)))
   seekers <- match(rownames(m$match.matrix), names(m$treat))[row(m$match.matrix)]
   partners <- match(m$match.matrix, names(m$treat))
-  gaps <- if (is.null(m$distance)) {
+  gaps <- if (is.matrix(options$distance)) {
+    treated <- ifelse(m$treat[seekers] == 1, seekers, partners)
+    options$distance[cbind(cumsum(m$treat)[treated], cumsum(1 - m$treat)[seekers + partners - treated])]
+  } else if (is.null(m$distance)) {
     x <- MatchIt:::transform_covariates(as.formula(formula), data, method = options$distance)
     sqrt(rowSums((x[seekers, , drop = FALSE] - x[partners, , drop = FALSE])^2))
   } else {

@@ -18,9 +18,12 @@ filled_gaps <- function(imputed) {
   matrix(as.double(unlist(lapply(seq_len(imputed$m), numbers))), ncol = imputed$m)
 }
 
-# Evaluates a call while noting whether mice meets a tie that only rounding error breaks.
+# Evaluates a call while noting whether mice meets a tie that only rounding error breaks, and for
+# each visit to a variable, whether it has met none so far.
 watching_ties <- function(call) {
   tied <- FALSE
+  untied <- list()
+  on_visit <- function(name) untied[[name]] <<- c(untied[[name]], !tied)
   on_eigen <- function(found) {
     last <- length(found$values)
     if (found$values[last] >= 1e-4 * found$values[1]) return()
@@ -39,10 +42,12 @@ watching_ties <- function(call) {
   on.exit({
     untrace("eigen", where = baseenv())
     untrace("mice.impute.pmm", where = inside)
+    untrace("sampler.univ", where = inside)
   })
   trace("eigen", exit = bquote(.(on_eigen)(returnValue())), print = FALSE, where = baseenv())
   trace("mice.impute.pmm", exit = bquote(.(on_match)(environment())), print = FALSE, where = inside)
-  list(value = call, tied = tied)
+  trace("sampler.univ", exit = bquote(.(on_visit)(j)), print = FALSE, where = inside)
+  list(value = call, tied = tied, untied = untied)
 }
 
 # For each draw by polyreg or polr, how far its uniforms lie from the edges between classes.
@@ -90,8 +95,14 @@ imputations <- function(...) {
   spread <- apply(data.matrix(imputed$data), 2, sd, na.rm = TRUE)
   spread[is.na(spread)] <- 0
   by_variable <- function(x) matrix(x[active, , ], sum(active))
+  # A chain's mean follows the last visit of its iteration.
+  steps <- c(imputed$m, imputed$iteration)
+  before_tie <- function(flags) t(apply(array(flags, c(length(flags) / prod(steps), steps)), 2:3, all))
+  untied <- unlist(lapply(watched$untied[names(which(active))], before_tie))
   list(
     imputed = filled,
+    early_chain_mean = by_variable(imputed$chainMean),
+    untied = matrix(as.logical(untied), sum(active), byrow = TRUE),
     chain_mean = by_variable(imputed$chainMean),
     chain_var = by_variable(imputed$chainVar),
     method = unname(imputed$method),

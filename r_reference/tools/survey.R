@@ -14,16 +14,18 @@ coefficient_table <- function(fit) {
 
 survey_glm <- function(formula, data, family, cluster = NULL) {
   clusters <- if (!is.null(cluster)) data[[cluster]]
-  coefficient_table(fit_on(survey_design(data, data$w, clusters), formula, family))
+  fit <- fit_on(survey_design(data, data$w, clusters), formula, family)
+  c(coefficient_table(fit), n_dropped = length(fit$na.action))
 }
 
 # The weights from their definitions, on the scores of glm.
 weigh <- function(formula, data, estimand = "ATE", link = "logit", stabilize = FALSE, trim = NULL,
-                  discard = c(0, 1), s_weights = NULL) {
+                  discard = c(0, 1), s_weights = NULL, distance = NULL) {
   data$.sampled <- if (is.null(s_weights)) 1 else data[[s_weights]]
   fit <- glm(as.formula(formula), quasibinomial(link), data, weights = .sampled)
-  e <- unname(fitted(fit))
+  e <- if (is.null(distance)) unname(fitted(fit)) else distance
   treated <- unname(fit$y == 1)
+  if (identical(discard, "both")) discard <- c(max(tapply(e, treated, min)), min(tapply(e, treated, max)))
   w <- switch(estimand,
     ATE = ifelse(treated, 1 / e, 1 / (1 - e)),
     ATT = ifelse(treated, 1, e / (1 - e)),
@@ -34,6 +36,7 @@ weigh <- function(formula, data, estimand = "ATE", link = "logit", stabilize = F
   kept <- e >= discard[1] & e <= discard[2]
   share <- weighted.mean(treated[kept], data$.sampled[kept])
   if (stabilize) w <- w * ifelse(treated, share, 1 - share)
+  untrimmed <- w
   if (!is.null(trim)) {
     free <- kept & switch(estimand, ATT = !treated, ATC = treated, TRUE)
     caps <- quantile(w[free], tail(c(0, trim), 2))
@@ -41,11 +44,11 @@ weigh <- function(formula, data, estimand = "ATE", link = "logit", stabilize = F
   }
   total <- w * kept * data$.sampled
   list(weights = w * kept, ess = vapply(split(total, treated), MatchIt:::ESS, 0, USE.NAMES = FALSE),
-       distance = e)
+       distance = e, n_trimmed = sum(w != untrimmed))
 }
 
 weigh_units <- function(formula, data, options) {
-  do.call(weigh, c(list(formula, data), options))[c("weights", "ess")]
+  do.call(weigh, c(list(formula, data), options))[c("weights", "ess", "n_trimmed")]
 }
 
 describe_groups <- function(data, variables, weights) {
@@ -111,8 +114,14 @@ marginal_effects <- function(formula, data, outcome, family, matching = NULL, we
   frame$.scaled <- frame$weights / mean(frame$weights)
   plain <- glm(as.formula(outcome), fit$family, frame, weights = .scaled)
   clusters <- if (is.null(sample$sets)) seq_len(nrow(frame)) else as.integer(sample$sets)
+  errors <- setNames(survey::SE(effects), names(contrasts))
+  limit <- function(p) {
+    value <- coef(effects) + qt(p, fit$df.residual) * errors
+    if (length(value) == 5) value[1:3] <- pmin(pmax(value[1:3], c(0, 0, -1)), 1)
+    replace(value, -(1:3), exp(value[-(1:3)]))
+  }
   list(
-    marginal = list(estimate = coef(effects), std_error = setNames(survey::SE(effects), names(contrasts))),
+    marginal = list(estimate = coef(effects), std_error = errors, conf_low = limit(0.025), conf_high = limit(0.975)),
     conditional = coefficient_table(fit),
     vcov_cl = list(std_error = sqrt(diag(sandwich::vcovCL(plain, cluster = clusters, type = "HC0"))))
   )

@@ -14,8 +14,9 @@ survey_table <- function(design, formula, family, newdata, total = NULL) {
 
 stratified_glm <- function(data, clustered, finite, ...) survey_table(stratified(data, clustered, finite), ...)
 
-replicated_glm <- function(data, repweights, scale, rscales, mse, ...) {
+replicated_glm <- function(data, repweights, scale, rscales, mse, degf = NULL, ...) {
   design <- survey::svrepdesign(data = data, repweights = repweights, weights = ~w, type = "other",
-                                scale = scale, rscales = rscales, mse = mse, combined.weights = TRUE)
+                                scale = scale, rscales = rscales, mse = mse, combined.weights = TRUE,
+                                degf = degf)
   survey_table(design, ...)
 }
