@@ -106,7 +106,8 @@ def _weakest_link(risk: float, children: tuple[_Branch, ...]) -> tuple[float, in
 
     Children go first, the weaker before the stronger, while they are worth less than the whole.
     """
-    queue = sorted(children[::-1], key=lambda child: child.worth)
+    lower, higher = children
+    queue = (lower, higher) if lower.worth < higher.worth else (higher, lower)
     for pruned in range(len(queue) + 1):
         gone, kept = queue[:pruned], queue[pruned:]
         remaining = sum([*(child.risk for child in gone), *(child.remaining for child in kept)])

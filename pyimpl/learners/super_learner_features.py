@@ -44,21 +44,27 @@ class Features:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Features:
-        factors, found = [], {}
-        for place, (column, dtype) in enumerate(frame.dtypes.items()):
+        columns, factors, found = tuple(frame.columns.tolist()), [], {}
+        for place, (column, dtype) in enumerate(zip(columns, frame.dtypes.tolist(), strict=True)):
             if dtype.kind not in "fiu" and (levels := _levels(frame[column], column)) is not None:
                 factors.append(Factor(place, len(levels), _kind(dtype, levels)))
                 found[column] = levels
-        return cls(tuple(frame.columns), tuple(factors), found)
+        return cls(columns, tuple(factors), found)
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
         """n by p, with each column contiguous."""
         xt = np.empty((len(self.columns), len(frame)))
+        doubles = frames.double_columns(frame, self.columns)
         for row, column in zip(xt, self.columns, strict=True):
-            values = frames.column(frame, column)
             if column not in self.levels:
-                row[:] = frames.numeric(values, f"covariate {column!r}")
+                numbers = (
+                    doubles[column]
+                    if column in doubles
+                    else frames.unwrapped(frames.column(frame, column))
+                )
+                row[:] = frames.numeric(numbers, f"covariate {column!r}")
                 continue
+            values = frames.column(frame, column)
             row[:] = codes = _codes(values, self.levels[column])
             if (codes < 0).any():
                 found = values[codes < 0].iloc[0]

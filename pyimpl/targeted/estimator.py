@@ -13,7 +13,14 @@ from scipy import special
 from pyimpl.errors import ConvergenceWarning, DataError, DataWarning
 from pyimpl.estimates import Floats, frozen
 from pyimpl.rng.stream import RStream
-from pyimpl.targeted.fluctuation import Arms, Outcome, contrast_curves, contrasts, target
+from pyimpl.targeted.fluctuation import (
+    Arms,
+    Outcome,
+    arm_curves,
+    contrast_curves,
+    contrasts,
+    target,
+)
 from pyimpl.targeted.inference import RATIOS, Resampler, Term, influence_by_unit, wald_estimates
 from pyimpl.targeted.nuisance import InitialFits, fit_initial, refit_propensity
 from pyimpl.targeted.options import Options
@@ -40,19 +47,24 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
     shown = _EVERYONE if sample.has_two_arms else slice(1, 2)
     _check_positivity(groups[shown], chances[shown], options.gbound[0])
     # With one arm nobody is a control, and any positive chance will do.
-    bounded = np.clip(chances if sample.has_two_arms else chances[[1, 1]], *options.gbound)
+    by_arm = chances if sample.has_two_arms else chances[[1, 1]]
+    low, high = options.gbound
+    bounded = by_arm if low <= by_arm.min() and by_arm.max() <= high else np.clip(by_arm, low, high)
     eta = outcome.link(fits.q.predictions.T)
 
     terms: dict[str, Term] = {}
     targeted = []
     for level in range(len(seen) // 2):
         pair = slice(2 * level, 2 * level + 2)
-        arms = Arms(eta[pair], bounded[pair], seen[pair])
+        arms = Arms(eta[pair], by_arm[pair], bounded[pair], seen[pair])
         # The scale of the weights moves only the start of the iteration; this is R's.
         gwt = options.target_gwt * (1.0 if sample.z is None else 2 * arms.seen.mean())
-        fit = target(outcome, arms, _EVERYONE, sample.weights, gwt, options.like_r)
+        fit = target(outcome, arms, sample.weights, gwt, options.like_r)
         targeted.append(fit)
-        curves = contrast_curves(fit, binary, sample.weights if options.like_r else None)
+        of_arms = arm_curves(outcome, arms, fit, sample.weights, options.adjust_for_bound)
+        curves = contrast_curves(
+            of_arms, fit.means, binary, sample.weights if options.like_r else None
+        )
         for name, value in contrasts(fit.means, binary).items():
             if sample.has_two_arms or name == "EY1":
                 label = name if sample.z is None else f"{name}, z = {level}"
@@ -64,15 +76,14 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
         terms |= {name: _subgroup_term(name, subgroup) for name, subgroup in subgroups.items()}
         terms = dict(sorted(terms.items(), key=lambda item: item[0] in RATIOS))
 
-    influence = np.array(
-        [influence_by_unit(term, sample, options.like_r) for term in terms.values()]
-    )
+    influence = [influence_by_unit(term, sample, options.like_r) for term in terms.values()]
     estimates = wald_estimates(terms, influence, binary)
     replicates = None
     if options.b > 1:
         draws = _bootstrap(sample, outcome, arms, subgroups, options, stream)
         rows = [[draw[name] for name in terms] for draw in draws]
         replicates = frozen(np.vstack([rows, estimates.estimate]))
+    qstar = fit.qstar if sample.z is None else np.concatenate([fit.qstar for fit in targeted])
     return TmleResult(
         estimates=estimates,
         alpha_sig=alpha_sig,
@@ -82,7 +93,7 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
         g=fits.g,
         g_z=fits.g_z,
         g_delta=replace(fits.g_delta, predictions=fits.g_delta.predictions[:, shown]),
-        qstar=_sealed(np.concatenate([fit.qstar for fit in targeted])[shown].T),
+        qstar=_sealed(qstar[shown].T),
         epsilon=frozen(np.concatenate([fit.epsilon for fit in targeted])[shown]),
         g_total=_sealed(chances[shown].T),
         seen=_sealed(seen[shown].T),
@@ -96,8 +107,8 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
 
 def _groups(sample: Sample) -> tuple[tuple[str, ...], Floats]:
     """The groups' names, and for each a row that is 1 for its members with an outcome."""
-    treated = sample.a * sample.delta
-    names, seen = ("a = 0", "a = 1"), np.array([sample.delta - treated, treated])
+    names, seen = ("a = 0", "a = 1"), np.empty((2, len(sample)))
+    np.subtract(sample.delta, np.multiply(sample.a, sample.delta, out=seen[1]), out=seen[0])
     if sample.z is None:
         return names, seen
     crossed = tuple(f"{name}, z = {level}" for level in (0, 1) for name in names)
@@ -130,7 +141,13 @@ def _subgroups(
         outcome = Outcome.on_unit_interval(sample, options.qbounds, options.alpha)
         q = np.clip(outcome.working(q), *outcome.limits)
     one_step = OneStep(
-        sample, outcome, q, fits.g_delta.predictions.T, options.floor, options.like_r
+        sample,
+        outcome,
+        q,
+        fits.g_delta.predictions.T,
+        options.floor,
+        options.adjust_for_bound,
+        options.like_r,
     )
     refit = partial(refit_propensity, sample, fits, options, stream)
     found = populations(sample, fits.g.predictions[:, 0], refit, options.like_r)
@@ -159,7 +176,8 @@ def _bootstrap(
     for _ in range(options.b - 1):
         rows = whole.draw(stream)
         weights = sample.weights[rows] / sample.weights[rows].mean()
-        fit = target(outcome, arms, rows, weights, options.target_gwt, options.like_r)
+        resampled = replace(outcome, y=outcome.y[rows])
+        fit = target(resampled, arms.take(rows), weights, options.target_gwt, options.like_r)
         values = contrasts(fit.means, options.family == "binomial")
         for name, (one_step, population) in subgroups.items():
             values[name] = one_step.effect(population, parts[name].draw(stream)).estimate

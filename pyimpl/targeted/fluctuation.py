@@ -10,12 +10,13 @@ from scipy import special
 from pyimpl.design.frames import Integers
 from pyimpl.errors import DataError, FitError
 from pyimpl.estimates import Floats
-from pyimpl.models import irls, links
+from pyimpl.models import irls
+from pyimpl.models.means import mean_slopes
+from pyimpl.models.means import means as inverse_link
 from pyimpl.targeted.regression import FAMILIES, fit_canonical
 from pyimpl.targeted.sample import Sample
 
 Bounds = tuple[float, float]
-Rows = Integers | slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +41,19 @@ class Outcome:
             seen = sample.y[sample.delta == 1]
             least, most = seen.min(), seen.max()
             qbounds = (least - 0.01 * abs(least), most + 0.01 * abs(most))
-        clipped = np.clip(sample.y, *qbounds)
-        low, high = np.nanmin(clipped), np.nanmax(clipped)
+        y = np.clip(sample.y, *qbounds)
+        low, high = np.nanmin(y), np.nanmax(y)
         if low == high:
             raise DataError(f"y does not vary once it is clipped to qbounds, {qbounds}")
-        y = _without_nan((clipped - low) / (high - low))
+        y -= low
+        y /= high - low
         limits = (min(alpha, 1 - alpha), max(alpha, 1 - alpha))
-        return cls(y, low, high - low, qbounds, limits, "binomial")
+        return cls(np.fmax(y, 0.0, out=y), low, high - low, qbounds, limits, "binomial")
 
     @classmethod
     def as_measured(cls, sample: Sample, qbounds: Bounds | None, family: str) -> Outcome:
         limits = qbounds or (-np.inf, np.inf)
-        return cls(_without_nan(sample.y.copy()), 0.0, 1.0, limits, limits, family)
+        return cls(np.nan_to_num(sample.y), 0.0, 1.0, limits, limits, family)
 
     def working(self, means: Floats) -> Floats:
         """Predictions on the original scale, taken to the working one."""
@@ -65,66 +67,75 @@ class Outcome:
             return means
         if self.family == "poisson" and (means <= 0).any():
             raise DataError("the predictions of a poisson outcome must be positive")
-        return np.log(means / (1 - means) if self.family == "binomial" else means)
-
-
-def _without_nan(values: Floats) -> Floats:
-    values[np.isnan(values)] = 0.0
-    return values
+        if self.family == "poisson":
+            return np.log(means)
+        odds = 1 - means
+        return np.log(np.divide(means, odds, out=odds), out=odds)
 
 
 @dataclass(frozen=True, eq=False)
 class Arms:
     """What targeting needs. Each field is 2 by n: the control arm, then the treated one.
 
-    ``eta`` is the initial prediction on the link scale, ``g`` the bounded probability of being
-    observed in that arm, and ``seen`` is 1 for the rows that were.
+    ``eta`` is the initial prediction on the link scale. ``chance`` is the probability of being
+    observed in that arm, ``g`` is the same within its bounds, and ``seen`` is 1 for rows that were.
     """
 
     eta: Floats
+    chance: Floats
     g: Floats
     seen: Floats
 
-    def take(self, rows: Rows) -> Arms:
-        return Arms(self.eta[:, rows], self.g[:, rows], self.seen[:, rows])
+    def take(self, rows: Integers) -> Arms:
+        return Arms(self.eta[:, rows], self.chance[:, rows], self.g[:, rows], self.seen[:, rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Targeted:
-    """Each arm's tilt, targeted predictions, mean and influence curve, on the original scale."""
+    """Each arm's tilt, and its targeted predictions and mean on the original scale.
+
+    ``stretch`` is the ``bound_stretch`` of each arm, or None where no bound is met.
+    """
 
     epsilon: Floats
     qstar: Floats
     means: Floats
-    curves: Floats
+    stretch: Floats | None
 
 
-def target(
-    outcome: Outcome, arms: Arms, rows: Rows, weights: Floats, gwt: float, like_r: bool
-) -> Targeted:
+def target(outcome: Outcome, arms: Arms, weights: Floats, gwt: float, like_r: bool) -> Targeted:
     """Regress the outcome on 1(A = a) / g_a, with the initial predictions as an offset.
 
     Unless ``gwt`` is 0, the covariate is 1(A = a), and the weights are multiplied by gwt / g_a.
     """
-    arms, y = arms.take(rows), outcome.y[rows]
     clever = arms.seen / arms.g
-    control, treated = gwt * clever if gwt else arms.seen
+    counted = np.add(*(gwt * clever if gwt else arms.seen))
+    counted *= weights
     family, link = FAMILIES[outcome.family]
     offset = np.where(arms.seen[1] == 1, arms.eta[1], arms.eta[0])
-    covariates = arms.seen if gwt else clever
-    fit = fit_canonical(covariates, y, family, weights * (control + treated), offset, like_r)
+    fit = fit_canonical(arms.seen if gwt else clever, outcome.y, family, counted, offset, like_r)
     if fit.status == irls.FAILED:
         raise FitError("the targeting regression could not be fitted")
-    epsilon = np.nan_to_num(fit.coefficients)
-    eta = arms.eta + (epsilon[:, None] if gwt else epsilon[:, None] / arms.g)
-    qstar = outcome.original(links.inverse_link(link, eta.ravel())[0].reshape(eta.shape))
-    means = qstar @ weights / len(weights)
-    curves = outcome.original(y) - qstar
-    curves *= clever
-    curves += qstar
-    curves -= means[:, None]
-    curves *= weights
-    return Targeted(epsilon, qstar, means, curves)
+    epsilon = np.where(np.isnan(fit.coefficients), 0.0, fit.coefficients)
+    eta = np.divide(epsilon[:, None], 1.0 if gwt else arms.g, out=clever)
+    eta += arms.eta
+    stretch = None
+    if (arms.chance != arms.g).any():
+        pull = mean_slopes(link, eta.ravel()).reshape(eta.shape) * weights
+        stretch = bound_stretch(pull if gwt else pull / arms.g, arms.chance, arms.g)
+    qstar = outcome.original(inverse_link(link, eta.ravel()).reshape(eta.shape))
+    return Targeted(epsilon, qstar, qstar @ weights / len(weights), stretch)
+
+
+def bound_stretch(pull: Floats, chance: Floats, bounded: Floats) -> Floats:
+    """How much further a residual moves each arm's mean than its bounded weight says.
+
+    ``pull`` is the derivative of a row's part of the mean in the tilt. The tilt is fitted to the
+    rows that are seen, whose weights 1 / bounded add up to only chance / bounded of a row each.
+    So by the delta method the residuals count Σ pull / Σ pull chance / bounded times.
+    """
+    fitted_to = np.vecdot(pull, chance / bounded)
+    return np.divide(pull.sum(axis=1), fitted_to, out=np.ones(len(pull)), where=fitted_to > 0)
 
 
 def contrasts(means: Floats, ratios: bool) -> dict[str, float]:
@@ -138,18 +149,35 @@ def contrasts(means: Floats, ratios: bool) -> dict[str, float]:
     return values
 
 
-def contrast_curves(fit: Targeted, ratios: bool, uncentred: Floats | None) -> dict[str, Floats]:
+def arm_curves(
+    outcome: Outcome, arms: Arms, fit: Targeted, weights: Floats, stretched: bool
+) -> Floats:
+    """The influence curve of each arm's mean."""
+    curves = outcome.original(outcome.y) - fit.qstar
+    curves *= arms.seen
+    curves /= arms.g
+    if stretched and fit.stretch is not None:
+        curves *= fit.stretch[:, None]
+    curves += fit.qstar
+    curves -= fit.means[:, None]
+    curves *= weights
+    return curves
+
+
+def contrast_curves(
+    by_arm: Floats, means: Floats, ratios: bool, uncentred: Floats | None
+) -> dict[str, Floats]:
     """The influence curves of ``contrasts``, by the delta method.
 
     R leaves the means in the log odds ratio's curve, multiplied by the ``uncentred`` weights.
     """
-    control, treated = fit.curves
+    control, treated = by_arm
     curves = {"EY1": treated, "EY0": control, "ATE": treated - control}
     if ratios:
         with np.errstate(divide="ignore", invalid="ignore"):
-            odds_slopes = np.array([-1, 1]) / (fit.means * (1 - fit.means))
-            curves["RR"] = (np.array([-1, 1]) / fit.means) @ fit.curves
-            curves["OR"] = odds_slopes @ fit.curves
+            odds_slopes = np.array([-1, 1]) / (means * (1 - means))
+            curves["RR"] = (np.array([-1, 1]) / means) @ by_arm
+            curves["OR"] = odds_slopes @ by_arm
         if uncentred is not None:
-            curves["OR"] += uncentred * (odds_slopes @ fit.means)
+            curves["OR"] += uncentred * (odds_slopes @ means)
     return curves

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from pyimpl.rng.stream import RStream
 from pyimpl.targeted.sample import Sample
 
 RATIOS = ("RR", "OR")
+_BLOCK = 4096
 _LIMITS_IF_BINARY = {"EY1": (0.0, 1.0), "EY0": (0.0, 1.0), "ATE": (-1.0, 1.0)}
 
 
@@ -41,19 +42,24 @@ def influence_by_unit(term: Term, sample: Sample, like_r: bool) -> Floats:
     return np.divide(totals, divisor, out=np.full(len(sizes), np.nan), where=sizes > 0)
 
 
-def wald_estimates(terms: Mapping[str, Term], influence: Floats, binary: bool) -> Estimates:
+def wald_estimates(
+    terms: Mapping[str, Term], influence: Sequence[Floats], binary: bool
+) -> Estimates:
     """Each variance is that of the term's curve, over its number of units."""
-    scores = np.empty(influence.shape)
-    counts = np.empty(len(terms))
+    trimmed = any(term.rows is not None for term in terms.values())
+    used = [curve[~np.isnan(curve)] for curve in influence] if trimmed else influence
+    counts = np.array([len(curve) for curve in used], np.float64)
+    covariance = np.zeros((len(terms), len(terms)))
     with np.errstate(divide="ignore", invalid="ignore"):
-        for place, (term, curve) in enumerate(zip(terms.values(), influence, strict=True)):
-            used = slice(None) if term.rows is None else ~np.isnan(curve)
-            counts[place] = len(curve[used])
-            np.subtract(curve, curve[used].mean(), out=scores[place])
-            if term.rows is not None:
-                scores[place, np.isnan(curve)] = 0.0
+        centres = np.array([curve.sum() for curve in used]) / counts
+        for start in range(0, len(influence[0]), _BLOCK):
+            scores = np.array([curve[start : start + _BLOCK] for curve in influence])
+            scores -= centres[:, None]
+            if trimmed:
+                scores[np.isnan(scores) & np.isfinite(centres)[:, None]] = 0.0
+            covariance += scores @ scores.T
         root = np.sqrt(counts * (counts - 1))
-        covariance = scores @ scores.T / np.outer(root, root)
+        covariance /= np.outer(root, root)
     limits = _LIMITS_IF_BINARY if binary else {}
     return Estimates(
         list(terms),

@@ -36,11 +36,12 @@ class InitialFits:
     def group_probabilities(self) -> Floats:
         """The chance of falling in each group and being observed: one row a group."""
         treated = self.g.predictions[:, 0]
-        chances = np.array([1 - treated, treated])
+        chances = np.array([treated, treated])
+        np.subtract(1, treated, out=chances[0])
         if self.g_z is not None:
             high = self.g_z.predictions.T
             chances = np.concatenate([chances * (1 - high), chances * high])
-        return chances * self.g_delta.predictions.T
+        return np.multiply(chances, self.g_delta.predictions.T, out=chances)
 
 
 def fit_initial(sample: Sample, outcome: Outcome, options: Options, stream: RStream) -> InitialFits:
@@ -48,7 +49,10 @@ def fit_initial(sample: Sample, outcome: Outcome, options: Options, stream: RStr
     like_r, everyone = options.like_r, slice(None)
     # Without an intermediate variable R still hands the learners a constant Z, and a forest
     # counts it among the columns to draw from.
-    leading = {"Z": np.ones(len(sample)) if sample.z is None else sample.z, "A": sample.a}
+    leading = {
+        "Z": np.broadcast_to(1.0, len(sample)) if sample.z is None else sample.z,
+        "A": sample.a,
+    }
     groups = _ARMS if sample.z is None else [{"Z": z, **arm} for z in (0, 1) for arm in _ARMS]
 
     model = options.q
@@ -61,12 +65,12 @@ def fit_initial(sample: Sample, outcome: Outcome, options: Options, stream: RStr
     q = replace(q, predictions=np.clip(q.predictions, *outcome.limits))
 
     retained = _prescreen(sample, outcome, options, stream)
-    g = NuisanceFit("one arm", np.ones((len(sample), 1)))
+    g = NuisanceFit("one arm", np.broadcast_to(1.0, (len(sample), 1)))
     if sample.has_two_arms or options.g.given is not None:
         regression = Regression(sample, "A", sample.a, "binomial", {}, retained, [{}])
         g = regression.fit(options.g, stream, like_r)
     g_z = None
-    if sample.z is not None:
+    if sample.z is not None and options.g_z is not None:
         regression = Regression(sample, "Z", sample.z, "binomial", {"A": sample.a}, retained, _ARMS)
         g_z = regression.fit(options.g_z, stream, like_r)
     g_delta = NuisanceFit("no missing outcomes", np.broadcast_to(1.0, (len(sample), len(groups))))
@@ -91,7 +95,7 @@ def _prescreen(
     sample: Sample, outcome: Outcome, options: Options, stream: RStream
 ) -> Integers | slice:
     """The covariates that a lasso of the outcome keeps, then those least tied to the treatment."""
-    formulas = [model.formula for model in (options.g, options.g_z, options.g_delta)]
+    formulas = [model.formula for model in (options.g, options.g_z, options.g_delta) if model]
     if not options.prescreen or any(formulas) or len(sample.names) <= options.min_retain:
         return slice(None)
     if options.family == "poisson":

@@ -27,7 +27,7 @@ class Options:
 
     q: Model
     g: Model
-    g_z: Model
+    g_z: Model | None
     g_delta: Model
     family: str
     logistic: bool
@@ -38,6 +38,7 @@ class Options:
     prescreen: bool
     min_retain: int
     target_gwt: bool
+    adjust_for_bound: bool
     evalatt: bool
     b: int
     like_r: bool
@@ -58,7 +59,7 @@ class Options:
             self,
             q=replace(chosen(self.q, size), out_of_fold=True),
             g=chosen(self.g, effective_size(sample.a)),
-            g_z=replace(self.g_z, formula=None, library=library, discrete=False),
+            g_z=self.g_z and replace(self.g_z, formula=None, library=library, discrete=False),
             g_delta=chosen(self.g_delta, effective_size(sample.delta), self.g_delta.discrete),
             alpha=ALPHA,
             gbound=gbound,
@@ -70,8 +71,8 @@ class Options:
 
 def effective_size(binary: Floats) -> int:
     """Five times the smaller class, or the number of rows if that is less."""
-    smaller = min(int((binary != 0).sum()), int((binary == 0).sum()))
-    return min(5 * smaller, len(binary)) or len(binary)
+    ones = int(np.count_nonzero(binary != 0))
+    return min(5 * min(ones, len(binary) - ones), len(binary)) or len(binary)
 
 
 def folds_for(size: int) -> int:

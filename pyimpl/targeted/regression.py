@@ -15,6 +15,7 @@ from scipy import special
 
 from pyimpl.design.frames import Integers
 from pyimpl.design.matrix import Design, build_design
+from pyimpl.design.tables import labels, table
 from pyimpl.errors import (
     ConvergenceWarning,
     DataError,
@@ -30,6 +31,7 @@ from pyimpl.learners.super_learner_library import Library, Mask
 from pyimpl.learners.super_learner_stack import Stack, fit_library, skip_cross_validation, stack
 from pyimpl.models import irls, links
 from pyimpl.models.glm import climb, ran_away
+from pyimpl.models.means import means as inverse_link
 from pyimpl.rng.stream import RStream
 from pyimpl.targeted.sample import Sample
 
@@ -127,15 +129,17 @@ class Regression:
                 raise FitError(f"the model {formula!r} could not be fitted")
             if fit.status == irls.NOT_CONVERGED:
                 warnings.warn(f"the model {formula!r} did not converge", ConvergenceWarning, 2)
-            beta = np.nan_to_num(fit.coefficients)
-            for place, (columns, change, offset) in enumerate(shifts):
-                eta[place, fold] = fit.eta[fold] + np.dot(change[fold], beta[columns])
+            beta = np.where(np.isnan(fit.coefficients), 0.0, fit.coefficients)
+            for row, (columns, change, offset) in zip(eta, shifts, strict=True):
+                row[fold] = fit.eta[fold]
+                for slope, values in zip(beta[columns], change.T, strict=True):
+                    row[fold] += slope * values[fold]
                 if offset is not None:
-                    eta[place, fold] += offset[fold]
-        means = links.inverse_link(link, eta.ravel())[0].reshape(eta.shape).T
+                    row[fold] += offset[fold]
+        means = inverse_link(link, eta.ravel()).reshape(eta.shape).T
         if outer:
             return NuisanceFit(f"cross-validated glm, {formula}", means)
-        return NuisanceFit(f"glm, {formula}", means, pd.Series(fit.coefficients, design.names))
+        return NuisanceFit(f"glm, {formula}", means, _named(fit.coefficients, design.names))
 
     def _design(self, formula: str) -> Design:
         sample = self.sample
@@ -148,7 +152,7 @@ class Regression:
         # A dot stands for the indicators, so the factors themselves are offered only by name.
         if "." not in _words(formula):
             columns = sample.factors | columns
-        frame = pd.DataFrame(columns, copy=False)
+        frame = table(columns)
         # R places the knots of a trimmed propensity model on the rows that it keeps.
         trimmed = self.name == "A" and self.rows is not None
         design = build_design(formula, frame[self.rows] if trimmed else frame, na_action="fail")
@@ -192,8 +196,8 @@ class Regression:
         return NuisanceFit(
             f"cross-validated {kind}" if outer else kind,
             frozen(means.T),
-            pd.Series(fit.weights, fit.names),
-            pd.Series(fit.risks, fit.names),
+            _named(fit.weights, fit.names),
+            _named(fit.risks, fit.names),
             {fit.names[place]: why for place, why in fit.failures.items()},
         )
 
@@ -210,7 +214,7 @@ def fit_canonical(
     """R's iteration; and unless ``like_r``, a careful one where large weights made it run away."""
     iterate = partial(irls.fit_arrays, xt, y, family=family, weights=weights, offset=offset)
     fit = iterate()
-    if like_r or family != links.BINOMIAL or np.abs(fit.eta).max() < _CERTAIN_LOGIT:
+    if like_r or family != links.BINOMIAL or max(fit.eta.max(), -fit.eta.min()) < _CERTAIN_LOGIT:
         return fit
     return climb(iterate, fit) if ran_away(y, weights, special.expit(fit.eta)) else fit
 
@@ -255,6 +259,10 @@ def _shift(design: Design, setting: Mapping[str, float]) -> tuple[Integers, Floa
         values - design.x[:, columns],
         None if offset is None or design.offset is None else offset - design.offset,
     )
+
+
+def _named(values: Floats, names: Sequence[str]) -> pd.Series:
+    return pd.Series(values, labels(names), copy=False)
 
 
 def _flat(blocks: Floats) -> Floats:

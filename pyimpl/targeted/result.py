@@ -46,7 +46,7 @@ class TmleResult(Inferential):
     gbound: tuple[float, float]
     w_retained: tuple[str, ...]
     replicates: Floats | None
-    _influence: Floats
+    _influence: Sequence[Floats]
     _ids: pd.Index
 
     def tidy(self, level: float | None = None) -> pd.DataFrame:
@@ -58,7 +58,7 @@ class TmleResult(Inferential):
 
         Subjects that ATT or ATC trims away hold NaN.
         """
-        return pd.DataFrame(self._influence.T, self._ids, self.estimates.names, copy=True)
+        return pd.DataFrame(np.array(self._influence).T, self._ids, self.estimates.names)
 
     def ensemble_weights(self) -> pd.DataFrame:
         """Each learner's weight, with one column for each model that a Super Learner fitted."""

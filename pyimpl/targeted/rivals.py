@@ -32,6 +32,7 @@ CALIPER = 0.15
 _OLDER_SETTINGS: dict[str, Any] = {
     "cvqinit": False,
     "gbound": (0.025, 0.975),
+    "adjust_for_bound": False,
     "alpha": 0.995,
     "prescreenw_g": False,
 }

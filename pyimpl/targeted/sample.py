@@ -35,7 +35,7 @@ class Sample:
     delta: Floats
     w: Floats
     names: tuple[str, ...]
-    factors: dict[str, pd.Series]
+    factors: dict[str, Any]
     weights: Floats
     clusters: Integers | None
     ids: pd.Index
@@ -71,14 +71,15 @@ def read_sample(
     outcome = frames.numeric(y, "y", missing=True)
     frames.refuse_huge(outcome, ["y"])
     known = ~np.isnan(outcome)
-    observed = known.astype(np.float64)
-    if delta is not None or like_r:
+    if delta is None and not like_r:
+        observed = known.astype(np.float64)
+    else:
         observed = frames.binary(
             np.ones(len(known)) if delta is None else delta, "delta", both=False
         )
-        if unknown := np.count_nonzero(observed[~known]):
+        if unknown := np.count_nonzero(observed > known):
             raise DataError(f"y is missing in {unknown} rows where delta is 1")
-    seen = outcome if observed.all() else outcome[observed == 1]
+    seen = outcome if observed.all() else outcome.compress(observed == 1)
     if len(seen) == 0 or seen.min() == seen.max():
         raise DataError(f"y does not vary among its {len(seen)} observed values")
 
@@ -104,7 +105,7 @@ def read_sample(
         delta=observed,
         w=Coding.without_intercept(features.factors)(features.matrix(frame)),
         names=names,
-        factors={str(name): frame[name].reset_index(drop=True) for name in features.levels},
+        factors={str(name): frames.unwrapped(frame[name]) for name in features.levels},
         weights=weights,
         clusters=clusters,
         ids=ids,

@@ -47,6 +47,7 @@ def tmle(
     g1w: Any = None,
     gform: str | None = None,
     gbound: Any = None,
+    adjust_for_bound: bool = True,
     pz1: Any = None,
     g_zform: str | None = None,
     pdelta1: Any = None,
@@ -95,13 +96,15 @@ def tmle(
         cvginit: The same for the other models, which R does not offer. Forests need it.
         qbounds, alpha: The range of the outcome, and the bound on predictions once it is [0, 1].
         gbound: The lower bound on g_a, or both bounds; by default 5 / (sqrt(n) log n).
+        adjust_for_bound: Whether variances allow for ``gbound``. R's do not, and are too small
+            where it is met.
         prescreenw_g, min_retain: Whether a lasso of the outcome chooses the covariates of g, and
             how many it keeps at least.
         target_gwt: Whether 1 / g_a is a weight in the tilt, not part of its covariate.
         id, obsweights: Clusters and sampling weights.
         b: Above 1, the size of a bootstrap of the targeting step.
         like_r: Repeat R's errors in ATT and ATC with missing outcomes or weights, and in variances
-            with weights or clusters of unequal size. The manual lists them.
+            with weights, clusters of unequal size or a bound that is met. See the manual.
 
     >>> y, a = [0, 1, 0, 0, 1, 1, 1, 0] * 5, [0, 0, 0, 0, 1, 1, 1, 1] * 5
     >>> models = {"qform": "Y ~ 1", "gform": "A ~ 1", "cvqinit": False}
@@ -132,7 +135,6 @@ def tmle(
     given_g = supplied(g1w, "g1w", 1, y, probabilities=True)
     given_z = supplied(pz1, "pz1", 2, y, probabilities=True)
     given_delta = supplied(pdelta1, "pdelta1", 2 if z is None else 4, y, probabilities=True)
-    folds_z = v_g if sample.z is None else folds_for(effective_size(sample.z))
     if min_retain is None:
         min_retain = math.ceil(effective_size(sample.contrast) / 20)
     if family == "binomial":
@@ -140,10 +142,14 @@ def tmle(
     bounds, floor = probability_bounds(gbound, sample)
     model = partial(_model, like_r=like_r, out_of_fold=checks.flag(cvginit, "cvginit"))
     cvqinit = checks.flag(cvqinit, "cvqinit")
+    g_z = None
+    if sample.z is not None:
+        folds = folds_for(effective_size(sample.z))
+        g_z = model("g_z", given_z, g_zform, g_sl_library, folds, g_discretesl)
     options = Options(
         q=model("q", given_q, qform, q_sl_library, v_q, q_discretesl, out_of_fold=cvqinit),
         g=model("g", given_g, gform, g_sl_library, v_g, g_discretesl),
-        g_z=model("g_z", given_z, g_zform, g_sl_library, folds_z, g_discretesl),
+        g_z=g_z,
         g_delta=model(
             "g_delta", given_delta, g_deltaform, g_delta_sl_library, v_delta, g_delta_discretesl
         ),
@@ -156,6 +162,7 @@ def tmle(
         prescreen=checks.flag(prescreenw_g, "prescreenw_g"),
         min_retain=checks.count(min_retain, "min_retain"),
         target_gwt=checks.flag(target_gwt, "target_gwt"),
+        adjust_for_bound=checks.flag(adjust_for_bound, "adjust_for_bound") and not like_r,
         evalatt=checks.flag(evalatt, "evalatt"),
         b=b,
         like_r=like_r,

@@ -13,7 +13,7 @@ from pyimpl.errors import FitError
 from pyimpl.estimates import Floats
 from pyimpl.learners.super_learner_library import Mask
 from pyimpl.models import irls
-from pyimpl.targeted.fluctuation import Outcome
+from pyimpl.targeted.fluctuation import Outcome, bound_stretch
 from pyimpl.targeted.sample import Sample
 from pyimpl.targeted.treated_path import STEP, walk
 
@@ -81,16 +81,18 @@ class OneStep:
     q: Floats
     seen: Floats
     floor: float
+    adjust_for_bound: bool
     like_r: bool
 
     def effect(self, population: Population, rows: Integers) -> SubgroupEffect:
         """The effect from ``rows``: the population's own, or a resample of them."""
         sample, flip = self.sample, population.arm == 0
         a, g1, q = sample.a[rows], population.g1[rows], self.q[:, rows]
-        seen = np.maximum(self._observation_probabilities(population, rows), self.floor)
+        chance = self._observation_probabilities(population, rows)
         if flip:
             a, g1, q = 1 - a, 1 - g1, q[::-1]
-            seen = seen if self.like_r else seen[::-1]
+            chance = chance if self.like_r else chance[::-1]
+        seen = np.maximum(chance, self.floor)
         # The effect is a mean weighted by g1, and nothing divides by g1. R bounds it all the same,
         # which inflates the effect on a rare arm.
         own_floor = self.floor if self.like_r else _EPSILON
@@ -116,6 +118,13 @@ class OneStep:
             state, y, a, counted, weights, np.array(seen[0]), np.exp(-step / seen[1]),
             step, effect, (own_floor, self.floor), *self.outcome.limits,
         )  # fmt: skip
+        if self.adjust_for_bound:
+            q, (g1, g0) = state[:2], state[2:]
+            chance = chance * [1 - g1, np.ones(len(rows))]
+            bounded = seen * [g0, np.ones(len(rows))]
+            pull = sample.weights[rows] * g1 * q * (1 - q) / bounded
+            pull[0] *= g1
+            observed *= bound_stretch(pull, chance, bounded)[a.astype(np.int64)]
         scale = -self.outcome.width if flip else self.outcome.width
         return SubgroupEffect(scale * effect, scale * curve(state, effect), converged)
 

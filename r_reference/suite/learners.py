@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -12,233 +11,13 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from pyimpl import datasets
 from r_reference import Benchmark, Case, Close, Condition, Exact, MonteCarlo, Pair
 from r_reference.pairs import Values
-from r_reference.strategies import SCALINGS, WEIGHTINGS, cohort, seeds
+from r_reference.strategies import WEIGHTINGS
+from r_reference.suite import learner_inputs as given
 from r_reference.suite.common import tool
-
-Options = Mapping[str, Any]
-Maker = Callable[[], Case]
-FAMILIES = ("binomial", "gaussian")
-_COVARIATES = ("treat", "x", "z", "age", "flag", "time")
-_NEW_ROWS = 12
-_EXTRAS = ("none", "constant", "copy")
-
-
-def _inputs(
-    name: str, y: Any, x: pd.DataFrame, family: str, options: Options, weights: Any = None
-) -> dict[str, Any]:
-    """Train on all but the first rows, and predict for those."""
-    x = x.astype(float).reset_index(drop=True)
-    weights = np.ones(len(x)) if weights is None else np.asarray(weights, float)
-    return {
-        "name": name,
-        "y": np.asarray(y, float)[_NEW_ROWS:],
-        "x": x[_NEW_ROWS:].reset_index(drop=True),
-        "newx": x[:_NEW_ROWS],
-        "family": family,
-        "weights": weights[_NEW_ROWS:],
-        "seed": 1,
-        "options": dict(options),
-    }
-
-
-def _simulated(
-    name: str,
-    seed: int,
-    n: int,
-    family: str,
-    options: Options,
-    *,
-    columns: int = len(_COVARIATES),
-    extra: str = "none",
-    coarse: bool = False,
-    **awkward: Any,
-) -> Values:
-    """``extra`` adds the constant column that tmle passes, a copy of another column, or factors.
-
-    "factors" are common enough for a regression; "levels" are those of ``_awkward_factors``.
-    ``coarse`` rounds a continuous outcome to whole numbers, so that many cuts tie.
-    """
-    data = cohort(seed, n + _NEW_ROWS, **awkward)
-    x = data[list(_COVARIATES[:columns])].astype(float)
-    y = data["y"] if family == "binomial" else data["score"] + np.abs(data["z"]) * data["treat"]
-    is_constant_or_copy = extra in ("constant", "copy")
-    if is_constant_or_copy:
-        x.insert(0, "extra", 1.0 if extra == "constant" else 2 * x["treat"])
-    inputs = _inputs(name, y.round() if coarse else y, x, family, options, data["w"])
-    if is_constant_or_copy:
-        inputs["newx"] = inputs["newx"].assign(extra=0.0)
-    if extra == "factors":
-        bands = 3 * data["z"].to_numpy().argsort(kind="stable").argsort() // len(data)
-        for label, codes in (("band", bands), ("turn", np.arange(len(data)) % 3)):
-            factor = pd.Categorical.from_codes(codes, ["b", "c", "a"])
-            inputs["x"].insert(1, label, factor[_NEW_ROWS:])
-            inputs["newx"].insert(1, label, factor[:_NEW_ROWS])
-    if extra == "levels":
-        for place, (label, factor) in enumerate(_awkward_factors(data, seed).items()):
-            # R's regression forest fails on an ordered factor.
-            if (label, name, family) != ("grade", *_FOREST, "gaussian"):
-                inputs["x"].insert(min(place, 2), label, factor[_NEW_ROWS:])
-                inputs["newx"].insert(min(place, 2), label, factor[:_NEW_ROWS])
-    if extra == "levels" and name == "SL.rpart":
-        # New combinations of values reach nodes that never saw their level.
-        shifts = enumerate(inputs["x"].items())
-        inputs["newx"] = pd.DataFrame({key: x.array[np.roll(x.index, j)] for j, (key, x) in shifts})
-    return inputs | {"seed": seed}
-
-
-def _awkward_factors(data: pd.DataFrame, seed: int) -> dict[str, Any]:
-    """Factors that go with the outcomes and each other, in an order that depends on the seed.
-
-    ``town`` has 9 to 14 levels, some rare and one only among the new rows; ``grade`` is ordered.
-    """
-    random = np.random.RandomState(seed ^ 2)
-    signal = data["score"].to_numpy() + 2 * data["y"].to_numpy()
-
-    def graded(count: int, noise: float) -> Any:
-        noisy = signal + noise * random.normal(size=len(data))
-        return count * (noisy.argsort(kind="stable").argsort() / len(data)) ** 1.5 // 1
-
-    count = 8 + seed % 6
-    town = random.permutation(count)[graded(count, 1.5).astype(int)]
-    town[:2] = count
-    coded = {
-        "town": (town, count + 1),
-        "grade": (graded(7, 1.5), 7),
-        "ward": (1 + graded(4, 1.0), 5),
-        "sex": (graded(2, 3.0), 2),
-    }
-    factors: dict[str, Any] = {"lone": graded(2, 3.0) == 1}
-    for label, (codes, size) in coded.items():
-        levels = list(ascii_lowercase[:size])
-        factors[label] = pd.Categorical.from_codes(codes.astype(int), levels, label == "grade")
-    return {label: factors[label] for label in random.permutation(list(factors)).tolist()}
-
-
-def _strategy(
-    names: Sequence[str],
-    options: st.SearchStrategy[Options] | None = None,
-    rows: tuple[int, int] = (50, 130),
-    weightings: Sequence[str] = (*WEIGHTINGS, "zeros"),
-    extras: Sequence[str] = _EXTRAS,
-) -> st.SearchStrategy[Values]:
-    return st.builds(
-        _simulated,
-        st.sampled_from(names),
-        seeds(),
-        st.integers(*rows),
-        st.sampled_from(FAMILIES),
-        st.just({}) if options is None else options,
-        columns=st.integers(2, len(_COVARIATES)),
-        extra=st.sampled_from(extras),
-        coarse=st.booleans(),
-        scaling=st.sampled_from(list(SCALINGS)),
-        ties=st.booleans(),
-        weighting=st.sampled_from(weightings),
-    )
-
-
-def _cases(names: Sequence[str], options: Options, *more: Callable[[], Case]) -> list[Case]:
-    births = datasets.load("birthwt").sample(frac=1, random_state=np.random.RandomState(1))
-    mothers = births[["age", "lwt", "smoke", "ptl", "ht", "ui"]]
-    air = datasets.load("airquality").dropna()
-    cases = [make() for make in more]
-    for name in names:
-        inputs = {
-            "birthwt": _inputs(name, births["low"], mothers, "binomial", options),
-            "ozone": _inputs(name, air["Ozone"], air.iloc[:, 1:5], "gaussian", options, air["Day"]),
-            "weighted": _simulated(
-                name, 3, 120, "binomial", options, extra="constant", weighting="skewed"
-            ),
-        }
-        suffix = f"-{name}" if len(names) > 1 else ""
-        cases += [Case(label + suffix, values) for label, values in inputs.items()]
-    return cases
-
-
-def _varied(id: str, name: str, family: str, **options: Any) -> Callable[[], Case]:
-    return lambda: Case(id, _simulated(name, 5, 150, family, options))
-
-
-def _proportions(name: str) -> Callable[[], Case]:
-    def make() -> Case:
-        inputs = _simulated(name, 8, 90, "gaussian", {})
-        return Case(
-            "proportions", {**inputs, "y": 1 / (1 + 9 ** -inputs["y"]), "family": "binomial"}
-        )
-
-    return make
-
-
-def _light_weights() -> Case:
-    inputs = _simulated("SL.rpart", 2, 100, "binomial", {})
-    return Case("weights-sum-to-one", {**inputs, "weights": inputs["weights"] / 100})
-
-
-def _diverging() -> Case:
-    return Case(
-        "diverging", _simulated("SL.glm.interaction", 46, 50, "binomial", {}, weighting="skewed")
-    )
-
-
-def _knife_edge() -> Case:
-    awkward: Options = {"columns": 2, "scaling": "year", "ties": True, "weighting": "zeros"}
-    return Case("knife-edge", _simulated("SL.gam", 4908187, 50, "gaussian", {}, **awkward))
-
-
-def _copied_column() -> Case:
-    return Case("copied-column", _simulated("SL.glmnet", 53, 50, "gaussian", {}, extra="copy"))
-
-
-def _with_factors(name: str, **options: Any) -> Case:
-    return Case(
-        "factors", _simulated(name, 1, 150, "gaussian", options, columns=2, extra="factors")
-    )
-
-
-def _with_levels(name: str, options: Options, *variants: tuple[int, str, str]) -> list[Maker]:
-    """A case of ``_awkward_factors`` for each seed, family and weighting."""
-
-    def make(seed: int, family: str, weighting: str) -> Case:
-        shape: Options = {"columns": 2, "extra": "levels", "weighting": weighting}
-        inputs = _simulated(name, seed, 100, family, options, **shape)
-        return Case(f"levels-{family}-{seed}", inputs)
-
-    return [partial(make, *variant) for variant in variants]
-
-
-def _recoded(id: str, name: str, recode: Callable[[pd.Series], pd.Series], **options: Any) -> Maker:
-    """The case of ``_with_factors``, with its factor ``band`` in another form."""
-
-    def make() -> Case:
-        inputs = _simulated(name, 1, 60, "gaussian", options, columns=2, extra="factors")
-        frames = {
-            key: inputs[key].assign(band=recode(inputs[key]["band"])) for key in ("x", "newx")
-        }
-        return Case(id, {**inputs, **frames})
-
-    return make
-
-
-def _one_new_level(band: pd.Series) -> pd.Series:
-    is_new = (band.index == 0) & (len(band) == _NEW_ROWS)
-    return band.cat.add_categories("d").mask(is_new, "d")
-
-
-def _one_word_among_new_rows(band: pd.Series) -> pd.Series:
-    return pd.Series(["c"] * _NEW_ROWS) if len(band) == _NEW_ROWS else band.astype(str)
-
-
-def _first_factor_is_binary(inputs: Values, _outputs: Values) -> bool:
-    factors = inputs["x"].select_dtypes(["category", "bool"])
-    return factors.shape[1] > 0 and factors.iloc[:, 0].nunique() == 2
-
-
-def _few_values() -> Case:
-    """Nodes of one value have no gainful cut, which is where R's forest takes in stray rows."""
-    return Case("few-values", _simulated(*_FOREST, 6, 150, "gaussian", {"ntree": 200}, coarse=True))
+from r_reference.suite.learner_inputs import EXTRAS, FAMILIES, Options
+from r_reference.suite.tmle_timings import shaped_cohort
 
 
 def _fit(
@@ -273,21 +52,53 @@ def _run_chains(seed: int, chains: int, **inputs: Any) -> Values:
 
 def _timed(name: str, family: str, n: int, **options: Any) -> Values:
     """n rows to train on, and a quarter as many to predict for."""
-    inputs = _simulated(name, 1, n, family, options)
-    return {**inputs, "newx": _simulated(name, 2, n // 4, family, options)["x"]}
+    inputs = given.simulated(name, 1, n, family, options)
+    return {**inputs, "newx": given.simulated(name, 2, n // 4, family, options)["x"]}
 
 
-def _benchmarks(names: Sequence[str], large: int, **options: Any) -> list[Benchmark]:
-    return [
-        Benchmark(
+def _shaped(name: str, family: str, shape: str, n: int, **options: Any) -> Values:
+    data, covariates = shaped_cohort(shape, n)
+    x, y = data[covariates], data["y" if family == "binomial" else "score"].to_numpy()
+    return {
+        **_timed(name, family, 20, **options),
+        "y": y,
+        "x": x,
+        "newx": x[: n // 4],
+        "weights": np.ones(n),
+    }
+
+
+def _by_scikit_learn(y: Any, x: Any, newx: Any, family: str, weights: Any, **_: Any) -> Values:
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+
+    if family == "gaussian":
+        return {"predictions": LinearRegression().fit(x, y, weights).predict(newx)}
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)
+    return {"predictions": model.fit(x, y, weights).predict_proba(newx)[:, 1]}
+
+
+def _benchmarks(
+    names: Sequence[str], large: int, shapes: Mapping[str, int] | None = None, **options: Any
+) -> list[Benchmark]:
+    """Each learner in both families, and the first on data of other ``shapes`` and sizes."""
+    timed = partial(Benchmark, python=partial(_run, None), r=tool("run_learner", "learners.R"))
+    plain = [
+        timed(
             partial(_timed, name, family, **options),
-            (800, large),
+            (200, large),
             label=f"{name} {family}",
-            python=partial(_run, None),
-            r=tool("run_learner", "learners.R"),
+            peers={"scikit-learn": _by_scikit_learn} if name == "SL.glm" else {},
         )
         for name in names
         for family in FAMILIES
+    ]
+    return plain + [
+        timed(
+            partial(_shaped, names[0], FAMILIES[shape == "many levels"], shape, **options),
+            (1000 if shape in ("wide", "many levels") else 200, size),
+            label=shape,
+        )
+        for shape, size in (shapes or {}).items()
     ]
 
 
@@ -355,11 +166,18 @@ def _chain_error(r: Values) -> Any:
 
 
 def _bart_cases() -> list[Case]:
-    mislabelled = {**_simulated(_BART[0], 4, 80, "binomial", _SHORT_CHAINS), "family": "gaussian"}
+    mislabelled = {
+        **given.simulated(_BART[0], 4, 80, "binomial", _SHORT_CHAINS),
+        "family": "gaussian",
+    }
     eventless = {**mislabelled, "y": 0 * mislabelled["y"], "family": "binomial"}
-    cases = [*_cases(_BART, {"ndpost": 100}), Case("binary-as-gaussian", mislabelled)]
-    cases += [make() for make in _with_levels(_BART[0], _SHORT_CHAINS, (1, "gaussian", "unit"))]
-    cases.append(Case("defaults", _simulated(_BART[0], 7, 60, "binomial", {})))
+    cases = [*given.standard_cases(_BART, {"ndpost": 100}), Case("binary-as-gaussian", mislabelled)]
+    cases += [
+        make() for make in given.with_levels(_BART[0], _SHORT_CHAINS, (1, "gaussian", "unit"))
+    ]
+    priors = {**_SHORT_CHAINS, "k": 4.0, "power": 0.5, "base": 0.5, "sigdf": 40.0, "sigquant": 0.1}
+    cases.append(given.varied("other-priors", _BART[0], "gaussian", {"n": 50}, **priors)())
+    cases.append(Case("defaults", given.simulated(_BART[0], 7, 60, "binomial", {})))
     cases.append(Case("no-events", {**eventless, "options": {**_SHORT_CHAINS, "sigest": 0.1}}))
     return [Case(case.id, {**case.inputs, **_CHAINS}) for case in cases]
 
@@ -380,16 +198,16 @@ PAIRS = [
         r="run_nudged",
         situations=_unsteady(1e-9),
         cases=partial(
-            _cases,
+            given.standard_cases,
             _GLM,
             {},
-            _proportions("SL.glm"),
-            _diverging,
-            _recoded("new-level", "SL.glm", _one_new_level),
-            _recoded("ordered", _GLM[2], lambda band: band.cat.as_ordered()),
+            given.proportions("SL.glm"),
+            given.diverging,
+            given.recoded("new-level", "SL.glm", given.one_new_level),
+            given.recoded("ordered", _GLM[2], lambda band: band.cat.as_ordered()),
         ),
-        strategy=_strategy(_GLM, extras=(*_EXTRAS, "factors")),
-        benchmarks=_benchmarks(_GLM[1:], 50_000),
+        strategy=given.drawn(_GLM, extras=(*EXTRAS, "factors")),
+        benchmarks=_benchmarks(_GLM[1:], 50_000, {"wide": 10_000, "many levels": 10_000}),
     ),
     _pair(
         "step",
@@ -397,9 +215,14 @@ PAIRS = [
         {"predictions": _ROUNDING},
         "stats",
         cases=partial(
-            _cases, _STEP, {}, _proportions("SL.step.interaction"), partial(_with_factors, _STEP[1])
+            given.standard_cases,
+            _STEP,
+            {},
+            given.proportions("SL.step.interaction"),
+            given.varied("lenient", _STEP[1], "binomial", {"n": 80}, k=0.7),
+            partial(given.with_factors, _STEP[1]),
         ),
-        strategy=_strategy(_STEP, _optional(k=[1.0, 4.0]), extras=(*_EXTRAS, "factors")),
+        strategy=given.drawn(_STEP, _optional(k=[1.0, 4.0]), extras=(*EXTRAS, "factors")),
         benchmarks=_benchmarks(_STEP, 8_000),
     ),
     _pair(
@@ -410,10 +233,16 @@ PAIRS = [
         r="run_nudged",
         situations=_unsteady(1e-6),
         cases=partial(
-            _cases, _GAM, {}, _varied("four-df", *_GAM, "gaussian", deg_gam=4), _knife_edge
+            given.standard_cases,
+            _GAM,
+            {},
+            given.varied("four-df", *_GAM, "gaussian", deg_gam=4),
+            given.varied("straight-age", *_GAM, "binomial", {"n": 70}, cts_num=50),
+            given.many_values,
+            given.knife_edge,
         ),
-        strategy=_strategy(_GAM, _optional(deg_gam=[3.0], cts_num=[6, 200])),
-        benchmarks=_benchmarks(_GAM, 20_000),
+        strategy=given.drawn(_GAM, _optional(deg_gam=[3.0], cts_num=[6, 200])),
+        benchmarks=_benchmarks(_GAM, 20_000, {"ties": 20_000}),
     ),
     _pair(
         "rpart",
@@ -421,14 +250,16 @@ PAIRS = [
         {"predictions": _ROUNDING},
         "rpart",
         cases=partial(
-            _cases,
+            given.standard_cases,
             _RPART,
             {},
-            _light_weights,
-            partial(_with_factors, *_RPART),
-            _recoded("text", *_RPART, lambda band: band.astype(str), minsplit=5),
-            _varied("deep", *_RPART, "binomial", cp=0, minsplit=4),
-            *_with_levels(
+            given.light_weights,
+            given.varied("shallow", *_RPART, "gaussian", {"n": 80}, minbucket=2, maxdepth=2),
+            given.varied("pruned", *_RPART, "gaussian", {"coarse": True}, cp=0.015, minsplit=3),
+            partial(given.with_factors, *_RPART),
+            given.recoded("text", *_RPART, lambda band: band.astype(str), minsplit=5),
+            given.varied("deep", *_RPART, "binomial", cp=0, minsplit=4),
+            *given.with_levels(
                 *_RPART,
                 {"cp": 0, "minsplit": 5},
                 (1, "binomial", "unit"),
@@ -437,12 +268,14 @@ PAIRS = [
                 (4, "gaussian", "fractions"),
             ),
         ),
-        strategy=_strategy(
+        strategy=given.drawn(
             _RPART,
             _optional(cp=[0, 0.003, 0.05], minsplit=[3, 10], minbucket=[1, 4], maxdepth=[3]),
-            extras=(*_EXTRAS, "levels"),
+            extras=(*EXTRAS, "levels"),
         ),
-        benchmarks=_benchmarks(_RPART, 50_000),
+        benchmarks=_benchmarks(
+            _RPART, 50_000, {"wide": 10_000, "many levels": 50_000, "rare outcome": 50_000}
+        ),
     ),
     _pair(
         "randomForest",
@@ -452,29 +285,35 @@ PAIRS = [
         r="run_forest",
         outputs=_later,
         cases=partial(
-            _cases,
+            given.standard_cases,
             _FOREST,
             {},
-            _few_values,
-            partial(_with_factors, *_FOREST, ntree=200),
-            *_with_levels(
+            given.few_values,
+            given.rare_class,
+            given.varied(
+                "large-leaves", *_FOREST, "binomial", {"n": 60}, ntree=20, mtry=4, nodesize=6
+            ),
+            partial(given.with_factors, *_FOREST, ntree=200),
+            *given.with_levels(
                 *_FOREST,
                 {"ntree": 40},
                 (1, "binomial", "unit"),
                 (2, "binomial", "unit"),
                 (3, "gaussian", "unit"),
             ),
-            _recoded("ordered", *_FOREST, lambda band: band.cat.as_ordered(), ntree=20),
-            _recoded("text", *_FOREST, lambda band: band.astype(str), ntree=20),
-            _recoded("text-lacking-a-level", *_FOREST, _one_word_among_new_rows, ntree=20),
+            given.recoded("ordered", *_FOREST, lambda band: band.cat.as_ordered(), ntree=20),
+            given.recoded("text", *_FOREST, lambda band: band.astype(str), ntree=20),
+            given.recoded(
+                "text-lacking-a-level", *_FOREST, given.one_word_among_new_rows, ntree=20
+            ),
         ),
-        strategy=_strategy(
+        strategy=given.drawn(
             _FOREST,
             _optional(mtry=[1, 2], nodesize=[1, 3, 10]).map(lambda chosen: {"ntree": 25, **chosen}),
             rows=(15, 130),
-            extras=(*_EXTRAS, "levels"),
+            extras=(*EXTRAS, "levels"),
         ),
-        benchmarks=_benchmarks(_FOREST, 8_000, ntree=100),
+        benchmarks=_benchmarks(_FOREST, 8_000, {"wide": 4_000, "ties": 8_000}, ntree=100),
     ),
     _pair(
         "glmnet",
@@ -483,14 +322,24 @@ PAIRS = [
         "glmnet",
         r="run_lasso",
         outputs=_lasso_parts,
-        situations={"the first factor has two levels": _first_factor_is_binary},
+        situations={"the first factor has two levels": given.first_factor_is_binary},
         cases=partial(
-            _cases,
+            given.standard_cases,
             _LASSO,
             {},
-            _varied("net", *_LASSO, "binomial", alpha=0.5),
-            _copied_column,
-            *_with_levels(
+            given.varied("net", *_LASSO, "binomial", alpha=0.5),
+            given.copied_column,
+            given.varied("one-error", *_LASSO, "gaussian", {"weighting": "zeros"}, usemin=False),
+            given.varied(
+                "tiny-folds",
+                *_LASSO,
+                "binomial",
+                {"n": 70, "weighting": "counts"},
+                usemin=False,
+                nfolds=25,
+            ),
+            given.varied("ridge", *_LASSO, "gaussian", {"n": 50}, alpha=0.0, nlambda=20, nfolds=4),
+            *given.with_levels(
                 *_LASSO,
                 {},
                 (1, "binomial", "unit"),
@@ -498,12 +347,12 @@ PAIRS = [
                 (3, "binomial", "unit"),
             ),
         ),
-        strategy=_strategy(
+        strategy=given.drawn(
             _LASSO,
             _optional(alpha=[0.0, 0.3], nfolds=[4, 25], nlambda=[20], usemin=[False]),
             extras=("none", "constant", "levels"),
         ),
-        benchmarks=_benchmarks(_LASSO, 20_000),
+        benchmarks=_benchmarks(_LASSO, 20_000, {"wide": 2_000, "many levels": 5_000}),
     ),
     Pair(
         "learner/dbarts",
@@ -515,7 +364,7 @@ PAIRS = [
             )
         },
         cases=_bart_cases,
-        strategy=_strategy(_BART, st.just(_SHORT_CHAINS), (30, 80), WEIGHTINGS).map(
+        strategy=given.drawn(_BART, st.just(_SHORT_CHAINS), (30, 80), WEIGHTINGS).map(
             lambda inputs: {**inputs, **_CHAINS}
         ),
         recorded_examples=4,

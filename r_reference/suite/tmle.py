@@ -16,6 +16,13 @@ from r_reference.strategies import SCALINGS, WEIGHTINGS, seeds
 from r_reference.suite import tmle_calls as calls
 from r_reference.suite.common import tool
 from r_reference.suite.tmle_calls import SEVEN, THREE, case, inputs, libraries, study
+from r_reference.suite.tmle_timings import (
+    PAPER_FORMULAS,
+    by_shape,
+    of_tmle,
+    on_papers_data,
+    papers_data,
+)
 from r_reference.tolerances import Tolerance
 
 LEGACY = {
@@ -100,7 +107,7 @@ def _analyses(draw: st.DrawFn, sizes: tuple[int, int], *, plain: bool = False) -
     options["family"] = "binomial" if binary else "gaussian"
     if plain and unobserved:
         options["evalatt"] = False
-    if plain and options.get("evalatt", True):
+    if plain:
         options["gbound"] = 1e-12
     return {"data": data, "columns": columns, "seed": draw(seeds()), **options}
 
@@ -147,6 +154,7 @@ def _formula_cases() -> list[Case]:
     data["g"], data["d0"], data["d1"] = (0.4 - 0.05 * data["z"]).round(2), 0.8, 0.65
     supplied = {"q": ["q0", "q1"], "g1w": "g", "pdelta1": ["d0", "d1"]}
     whole = study(4, 100)
+    kinds = whole.assign(group=whole["group"].cat.as_ordered(), row=np.arange(100.0, 0, -1))
     births = {"qform": "Y ~ A + age + lwt + ht", "gform": "A ~ age + lwt", "family": "binomial"}
     earnings = {"qform": "Y ~ A * educ + re74", "gform": "A ~ age + raceblack + re74"}
     binary = {"family": "binomial", **FORMULAS}
@@ -162,6 +170,23 @@ def _formula_cases() -> list[Case]:
         ),
         case("supplied", data, ["z"], BINARY | supplied, family="binomial", gform="A ~ z"),
         case("mean-outcome", data, NUMBERS, {"y": "score", "delta": "seen"}, **FORMULAS),
+        case(
+            "offsets",
+            data,
+            NUMBERS,
+            CONTINUOUS,
+            **FORMULAS
+            | {"qform": "Y ~ A + offset(0.1 * A * z)", "gform": "A ~ z + offset(0.01 * age)"},
+        ),
+        case(
+            "ordered-and-logical",
+            kinds,
+            ["flag", "z", "group"],
+            CONTINUOUS | {"id": "row"},
+            qform="Y ~ A + group.L + flagTRUE",
+            gform="A ~ z + group.Q",
+        ),
+        case("one-arm", data.assign(treat=1.0), NUMBERS, BINARY, **binary),
         case("linear", whole, NUMBERS, CONTINUOUS, **linear),
         case(
             "poisson",
@@ -261,21 +286,8 @@ def _bart_inputs(seed: int, binary: bool) -> Values:
     return _bart_case("drawn", study(seed, 120), NUMBERS, columns, family=family).inputs
 
 
-def _timed(n: int, **options: Any) -> Values:
-    """The paper's data, with a fifth of the outcomes missing."""
-    from pyimpl.rng.stream import RStream
-    from pyimpl.studies.tmle_study import COVARIATES, Scenario
-
-    data = Scenario(n, 0.2).draw(RStream(1))
-    data["seen"] = data["Y"].notna() * 1.0
-    columns = {"y": "Y", "a": "Z", "delta": "seen"}
-    return inputs(data, COVARIATES, columns, family="binomial", **options)
-
-
-def _benchmark(label: str, sizes: Sequence[int], target: float, **options: Any) -> Benchmark:
-    r = tool("tmle_estimates", "tmle.R")
-    timed, python = partial(_timed, **options), partial(calls.tmle_estimates, like_r=True)
-    return Benchmark(timed, sizes, target=target, label=label, python=python, r=r)
+def _larger(columns: Values, n: int, **options: Any) -> Values:
+    return inputs(study(1, n), NUMBERS, {**CONTINUOUS, **columns}, **FORMULAS, **options)
 
 
 def _pair(name: str, call: str, **parts: Any) -> Pair:
@@ -299,11 +311,11 @@ def _pair(name: str, call: str, **parts: Any) -> Pair:
     )
 
 
-_PAPER_FORMULAS = {
-    "qform": "Y ~ A + W3 + W4",
-    "gform": "A ~ W2 + W6",
-    "g_deltaform": "Delta ~ A + W2 + W3 + W4 + W6",
-}
+_QUICKEST = {"cvqinit": False, "evalatt": False}
+_SHAPES = {"wide": (1000, 5000), "many levels": (2000, 4000)} | dict.fromkeys(
+    ["ties", "rare outcome", "polars"], (200, 50_000)
+)
+_TREES = ["SL.glm", "SL.rpart", "SL.smallForest"]
 
 PAIRS = [
     _pair(
@@ -313,10 +325,11 @@ PAIRS = [
         strategy=_with_formulas(),
         recorded_examples=10,
         benchmarks=[
-            _benchmark(
-                "formulas", (1000, 100_000), 25, **_PAPER_FORMULAS, cvqinit=False, evalatt=False
+            on_papers_data("formulas", (200, 100_000), 25, **PAPER_FORMULAS, **_QUICKEST),
+            on_papers_data("formulas, folds and ATT", (200, 20_000), **PAPER_FORMULAS),
+            *by_shape(
+                of_tmle, _SHAPES, {"y": "y", "a": "a"}, qform="Y ~ .", gform="A ~ .", **_QUICKEST
             ),
-            _benchmark("formulas, folds and ATT", (1000, 20_000), 3, **_PAPER_FORMULAS),
         ],
     ),
     _pair(
@@ -326,6 +339,7 @@ PAIRS = [
         r=tool("tmle_estimates", "tmle.R"),
         cases=_witnesses,
         strategy=_with_formulas(plain=True),
+        benchmarks=[Benchmark(partial(_larger, {}, gbound=1e-12), (200, 20_000))],
     ),
     _pair(
         "direct-effect",
@@ -349,6 +363,7 @@ PAIRS = [
         ],
         strategy=_with_formulas(direct=True),
         recorded_examples=3,
+        benchmarks=[Benchmark(partial(_larger, {"z": "m"}, g_zform="Z ~ A + z"), (200, 20_000))],
     ),
     _pair(
         "regressions",
@@ -357,12 +372,15 @@ PAIRS = [
         strategy=_with_learners(
             ["SL.mean", "SL.step", "SL.glm.interaction", "SL.glm screen.corRank"]
         ),
-        benchmarks=[_benchmark("three learners", (300, 1000), 40, **libraries(THREE), **LEGACY)],
+        benchmarks=[
+            on_papers_data("three learners", (200, 1000), 40, **libraries(THREE), **LEGACY)
+        ],
     ),
     _pair(
         "trees",
         'q_sl_library=["SL.rpart", "SL.randomForest"]',
-        cases=partial(_learner_cases, ["SL.glm", "SL.rpart", "SL.smallForest"]),
+        cases=partial(_learner_cases, _TREES),
+        benchmarks=[on_papers_data("", (200, 5000), **libraries(_TREES), **LEGACY, evalatt=False)],
         strategy=_with_learners(["SL.rpart", "SL.smallForest"]),
         packages=["tmle", "SuperLearner", "rpart", "randomForest"],
     ),
@@ -374,7 +392,7 @@ PAIRS = [
         strategy=_with_learners(["SL.gam", "SL.glmnet"], prescreen=True),
         packages=["tmle", "SuperLearner", "gam", "glmnet"],
         situations={"gam on a few missing outcomes": _gam_on_few_missing},
-        benchmarks=[_benchmark("seven learners", (300, 1000), 6, **libraries(SEVEN), **LEGACY)],
+        benchmarks=[on_papers_data("seven learners", (200, 1000), 6, **libraries(SEVEN), **LEGACY)],
     ),
     _pair(
         "bart",
@@ -398,7 +416,7 @@ PAIRS = [
         packages=["tmle", "SuperLearner", "dbarts"],
         benchmarks=[
             Benchmark(
-                _timed,
+                papers_data,
                 (1000,),
                 target=5,
                 label="defaults",

@@ -69,7 +69,9 @@ def _entry(text: str) -> tuple[Any, ...]:
 
 
 def _arguments(data: pd.DataFrame, columns: Values, options: Values) -> dict[str, Any]:
-    arguments = {key: data[_listed(name)].squeeze("columns") for key, name in columns.items()}
+    arguments = {
+        key: data[name if isinstance(name, str) else _listed(name)] for key, name in columns.items()
+    }
     for key, value in options.items():
         is_library = key.endswith("library")
         arguments[key] = [_entry(text) for text in _listed(value)] if is_library else value
@@ -111,6 +113,7 @@ def tmle_in_full(seed: int, **given: Any) -> Values:
         "qstar": fit.qstar[:4],
         "g": fit.g.predictions[:4],
         "g_delta": fit.g_delta.predictions[:4],
+        "epsilon": fit.epsilon,
         "retained": " ".join(fit.w_retained),
         "next_uniform": stream.runif(1)[0],
     }
@@ -119,6 +122,17 @@ def tmle_in_full(seed: int, **given: Any) -> Values:
         found["bootstrap_error"] = _by_term(fit, table["std_error"])
         found["bootstrap_limits"] = _by_term(fit, table[limits].to_numpy())
     return _estimates(fit) | found
+
+
+def tmle_by_default(**given: Any) -> Values:
+    fit = _tmle(**given, like_r=False)
+    return {
+        "estimate": _estimates(fit)["estimate"],
+        "covariance": fit.estimates.covariance,
+        "influence": np.nan_to_num(fit.influence().to_numpy()[:6]),
+        "n_missing": fit.n_missing,
+        "positivity": fit.positivity().drop(columns="group").to_numpy(float),
+    }
 
 
 def tmle_direct(seed: int, **given: Any) -> Values:
@@ -138,22 +152,32 @@ def tmle_once(**given: Any) -> Values:
     return {"mean": pd.Series(tmle_estimates(like_r=True, **given)["estimate"])}
 
 
-def ensemble(
-    data: pd.DataFrame,
-    covariates: Any,
-    columns: Values,
-    options: Values,
-    seed: int,
-    like_r: bool = True,
-) -> Values:
-    x, stream = data[_listed(covariates)], pi.RStream(int(seed))
-    arguments = _arguments(data, columns, options)
-    fit = pi.super_learner(x=x, newx=x[:6], **arguments, seed=stream, like_r=like_r)
+def _ensemble(data: Any, covariates: Any, columns: Values, options: Values, **more: Any) -> Any:
+    x, arguments = data[_listed(covariates)], _arguments(data, columns, options)
+    if arguments.pop("as_matrix", False):
+        x = x.to_numpy()
+    if "fold" in arguments:
+        folds = arguments.pop("fold")
+        arguments["cvcontrol"] = {"validrows": [np.flatnonzero(folds == k) for k in folds.unique()]}
+    return pi.super_learner(x=x, newx=x[:6], **arguments, **more), x
+
+
+def ensemble_weights(**given: Any) -> Values:
+    """The call as a user makes it, down to the table."""
+    fit, _ = _ensemble(**given)
+    return {"coef": fit.tidy()["coef"].to_numpy(), "predictions": fit.sl_predict}
+
+
+def ensemble(seed: int, like_r: bool = True, **given: Any) -> Values:
+    stream = pi.RStream(int(seed))
+    fit, x = _ensemble(**given, seed=stream, like_r=like_r)
     return {
         "coef": fit.coef.to_numpy(),
         "cv_risk": fit.cv_risk.to_numpy(),
         "predictions": fit.sl_predict,
         "library_predict": fit.library_predict.to_numpy(),
+        "library_out_of_fold": np.nan_to_num(fit.z.to_numpy()[:4]),
+        "library_best": fit.predict(x[:6], discrete=True),
         "first_fold": fit.valid_rows[0],
         "next_uniform": stream.runif(1)[0],
     }

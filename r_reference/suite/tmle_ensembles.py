@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
@@ -12,6 +15,7 @@ from r_reference.strategies import cohort, cohorts, seeds, wide_cohort
 from r_reference.suite import tmle_calls as calls
 from r_reference.suite.common import tool
 from r_reference.suite.tmle_calls import THREE, case, inputs
+from r_reference.suite.tmle_timings import by_shape
 from r_reference.tolerances import Tolerance
 
 _BIRTHS = (Dataset("birthwt"), ["age", "lwt", "smoke", "ht", "ui"], {"y": "low"})
@@ -28,6 +32,7 @@ _CONDITIONS = {
     "failed learner": Condition(
         r="Error in algorithm|already 0 for all failed", python="learner that failed"
     ),
+    "screened factor": Condition(r="failed screening algorithm", python="screens cannot judge"),
     "a learner's own": Condition(
         r="glm.fit:|non-integer #successes|rank-deficient|less than minscreen"
         "|five or fewer unique|NaNs produced",
@@ -38,7 +43,7 @@ _SHARED: dict[str, Tolerance] = {
     "first_fold": Exact("the same shuffle"),
     "next_uniform": Exact("the stream ends where R's does"),
     "cv_risk": Close(1e-8, reason="the same fits, so only rounding differs"),
-    "library_predict": Close(1e-8, 1e-8, reason="the same fits, so only rounding differs"),
+    "library_*": Close(1e-8, 1e-8, reason="the same fits, so only rounding differs"),
 }
 
 
@@ -70,6 +75,7 @@ def _cases() -> list[Case]:
     centred = pd.DataFrame({"y": np.arange(-4.5, 6), "x": np.arange(11.0) % 2})
     zero_weights = inputs(centred, ["x"], {"y": "y"}, sl_library=["SL.mean"])
     factors = (Dataset("lalonde"), ["age", "race", "re74"], {"y": "re78"})
+    small = cohort(4, 70, weighting="fractions")
     one_event = cohort(2, 40).assign(y=np.eye(40)[0])
     return [
         case(
@@ -94,15 +100,44 @@ def _cases() -> list[Case]:
             family="binomial",
             sl_library=["SL.smallForest", "SL.mean"],
         ),
+        case(
+            "tree-factors",
+            small,
+            ["z", "group", "flag"],
+            {"y": "score"},
+            sl_library=["SL.rpart", "SL.smallForest", "SL.glm screen.corP"],
+        ),
+        case(
+            "screened-logical",
+            small,
+            ["x", "z", "flag", "age"],
+            {"y": "score", "fold": "site"},
+            sl_library=["SL.mean", "SL.glmnet screen.corP", "SL.rpart screen.corRank"],
+        ),
+        case(
+            "strata-from-a-matrix",
+            small,
+            _NUMBERS,
+            {"y": "y", "obsweights": "w"},
+            family="binomial",
+            sl_library=["SL.mean", "SL.glm"],
+            cvcontrol={"v": 4, "stratifycv": True},
+            as_matrix=True,
+        ),
         Case("zero-weights", zero_weights),
         Case("zero-weights-by-default", zero_weights | {"like_r": False}),
     ]
 
 
-def _timed(n: int) -> Values:
+def _timed(n: int, **options: Any) -> Values:
     covariates = [f"x{j}" for j in range(1, 7)]
-    return inputs(wide_cohort(n, 6), covariates, {"y": "y"}, family="binomial", sl_library=THREE)
+    return inputs(wide_cohort(n, 6), covariates, {"y": "y"}, family="binomial", **options)
 
+
+_benchmark = partial(Benchmark, python=calls.ensemble_weights, r=tool("ensemble_weights", "tmle.R"))
+_SHAPES = {"wide": (1000, 3000), "many levels": (2000, 3000)} | dict.fromkeys(
+    ["ties", "rare outcome", "polars"], (200, 10_000)
+)
 
 PAIRS = [
     Pair(
@@ -115,7 +150,16 @@ PAIRS = [
         recorded_examples=5,
         packages=["SuperLearner", "rpart", "randomForest", "glmnet"],
         conditions=_CONDITIONS,
-        benchmarks=[Benchmark(_timed, (300, 5000))],
+        benchmarks=[
+            _benchmark(partial(_timed, sl_library=THREE), (200, 5000)),
+            *by_shape(
+                _benchmark,
+                _SHAPES,
+                {"y": "y"},
+                sl_library=["SL.mean", "SL.glm", "SL.rpart"],
+                cvcontrol={"v": 5},
+            ),
+        ],
         r_call='set.seed(1); SuperLearner(y, x, SL.library = c("SL.glm", "SL.rpart"))',
         python_call='pi.super_learner(y, x, sl_library=["SL.glm", "SL.rpart"], seed=1)',
     ),
@@ -136,6 +180,12 @@ PAIRS = [
         ],
         strategy=_ensembles(likelihood=True),
         recorded_examples=2,
+        benchmarks=[
+            _benchmark(
+                partial(_timed, sl_library=["SL.mean", "SL.glm"], method="method.NNloglik"),
+                (200, 20_000),
+            )
+        ],
         packages=["SuperLearner"],
         conditions=_CONDITIONS,
         r_call="SuperLearner(y, x, family = binomial, SL.library = lib, "

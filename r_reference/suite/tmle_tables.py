@@ -1,22 +1,35 @@
-"""Table 3 of Sciannameo et al. (2022), and one of its replicates against R."""
+"""Table 3 of Sciannameo et al. (2022), and its comparison of estimators against R."""
 
 from __future__ import annotations
 
 import math
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from r_reference import Case, Close, Condition, MonteCarlo, Pair
+from r_reference import Benchmark, Close, Condition, Exact, MonteCarlo, Pair
 from r_reference.errors import UsageError
 from r_reference.pairs import Values
 from r_reference.published import read_published
 from r_reference.strategies import seeds
 from r_reference.suite.common import PAPERS, tool
-from r_reference.tables import Computed, Place, Table, TableRun, Unavailable
+from r_reference.suite.tmle import CONDITIONS
+from r_reference.suite.tmle_calls import study
+from r_reference.tables import (
+    Computed,
+    Place,
+    Table,
+    TableBenchmark,
+    TableRun,
+    Unavailable,
+    Workload,
+)
 
 _PUBLISHED = PAPERS / "tmle" / "3.csv"
 _PAPERS_REPLICATES = 1000
@@ -99,25 +112,59 @@ def _table_3(run: TableRun) -> dict[Place, Computed | Unavailable]:
     return cells
 
 
-def _replicate(n: int, missing: float, mechanism: str, data_seed: int) -> Values:
-    from pyimpl.rng.stream import RStream
-    from pyimpl.studies.tmle_study import COVARIATES, Scenario
+def _replicate(scenario: int, mechanism: str, seed: int) -> Values:
+    from pyimpl.studies.tmle_dag import true_odds_ratio
+    from pyimpl.studies.tmle_study import SCENARIOS, simulate
 
-    data = Scenario(n, missing, mechanism).draw(RStream(data_seed))
-    # Unrounded, as in the study: on a grid, rounding error would choose between equal matches.
-    return {"data": data[[*COVARIATES, "Z", "Y"]], "seed": data_seed}
-
-
-def _odds_ratios(data: pd.DataFrame, seed: int) -> dict[str, Any]:
-    from pyimpl.rng.stream import RStream
-    from pyimpl.studies.tmle_study import analyse
-
-    methods = analyse(data, RStream(int(seed)), ["classical", "TMLE1"])
-    found = {name: method() for name, method in methods.items()}
+    chosen = SCENARIOS[int(scenario)]
+    run = simulate(replace(chosen, mechanism=mechanism), 1, seed=[int(seed)])
     return {
-        "log_odds_ratio": pd.Series({name: one.estimate.item() for name, one in found.items()}),
-        "std_error": pd.Series({name: one.std_error.item() for name, one in found.items()}),
+        "log_odds_ratio": pd.Series(np.log(run.estimate[0]), run.names),
+        "std_error": pd.Series(run.std_error[0], run.names),
+        "truth": true_odds_ratio(),
     }
+
+
+def _scenario(number: int, mechanism: str = "MNAR", seed: int = 1) -> Values:
+    return {"scenario": number, "mechanism": mechanism, "seed": seed}
+
+
+def _table_3_in_r(replicates: int) -> list[Workload]:
+    return [Workload("tmle/study", _scenario(number), replicates) for number in range(1, 5)]
+
+
+def _compare(
+    data: pd.DataFrame, for_outcome: Any, for_score: Any, library: Any, options: Values, seed: int
+) -> Values:
+    import pyimpl as pi
+
+    compared = pi.compare_tmle(
+        data,
+        outcome="Y",
+        treatment="Z",
+        covariates=list(for_outcome),
+        treatment_covariates=list(for_score),
+        libraries={"TMLE": list(library)},
+        seed=int(seed),
+        **(options or {}),
+    )
+    found = compared.estimates
+    return {
+        "log_odds_ratio": pd.Series(found.estimate, found.names),
+        "std_error": pd.Series(found.std_error, found.names),
+        "counts": [compared.m, compared.n, compared.n_missing, compared.n_dropped],
+    }
+
+
+def _to_compare(n: int, seed: int = 1, gaps: Values | None = None, **options: Any) -> Values:
+    """``gaps`` gives, for some columns, how many rows of every ten are missing."""
+    data = study(seed, n, unobserved=0.2).rename(columns={"y": "Y", "treat": "Z"})
+    # On a grid, rounding error would choose between equal matches.
+    data["z"] += np.sin(np.arange(n) ** 2).round(7) / 1000
+    for place, (name, tenths) in enumerate((gaps or {}).items()):
+        data.loc[(np.arange(n) + 3 * place) % 10 < tenths, name] = np.nan
+    roles = {"for_outcome": ["x", "age"], "for_score": ["x", "z"], "library": ["SL.mean", "SL.glm"]}
+    return {"data": data[["x", "age", "z", "Z", "Y"]], **roles, "options": options, "seed": seed}
 
 
 TABLES = [
@@ -128,33 +175,47 @@ TABLES = [
         published=_PUBLISHED,
         compute=_table_3,
         simulated=True,
+        benchmark=TableBenchmark([10, 40], _table_3_in_r),
     )
 ]
+
+_SAME_FITS = Close(1e-8, reason="the same fits and matches", scale=lambda r: r["std_error"])
+_SHARED: dict[str, Any] = {
+    "recorded_examples": 0,
+    "packages": ["tmle", "SuperLearner", "MatchIt", "survey", "mice"],
+    "conditions": {
+        "positivity": CONDITIONS["positivity"],
+        "few controls": Condition(r="Fewer control units", python="[Ff]ewer control"),
+    },
+}
 
 PAIRS = [
     Pair(
         "tmle/study",
-        _odds_ratios,
+        _replicate,
         tool("study_replicate", "tmle_study.R"),
-        {"*": Close(1e-8, reason="the same fits and matches", scale=lambda r: r["std_error"])},
-        cases=lambda: [Case("scenario-1", _replicate(1000, 0.2, "MNAR", 1))],
-        strategy=st.builds(
-            _replicate,
-            st.just(1000),
-            st.sampled_from([0.2, 0.3]),
-            st.sampled_from(["MNAR", "MAR"]),
-            seeds(),
-        ),
-        recorded_examples=0,
-        packages=["tmle", "SuperLearner", "MatchIt", "survey"],
-        conditions={
-            "positivity": Condition(
-                python="positivity is doubtful", one_sided="R does not check it"
-            ),
-            "few controls": Condition(r="Fewer control units", python="[Ff]ewer control"),
+        {"truth": Close(1e-9, reason="two rules of quadrature"), "*": _SAME_FITS},
+        cases={f"scenario-{number}": _scenario(number) for number in range(1, 5)}
+        | {"at-random": _scenario(1, "MAR")},
+        strategy=st.builds(_scenario, st.just(1), st.sampled_from(["MNAR", "MAR"]), seeds()),
+        r_call="rbinom, rnorm, ampute, glm, matchit, svyglm and tmle, one after another",
+        python_call="pyimpl.studies.tmle_study.simulate(SCENARIOS[1], seed=1)",
+        **_SHARED,
+    ),
+    Pair(
+        "tmle/comparison",
+        _compare,
+        tool("comparison", "tmle_defaults.R", "tmle_study.R"),
+        {"counts": Exact("counts"), "*": _SAME_FITS},
+        cases=lambda: {
+            "complete": _to_compare(150),
+            "imputed": _to_compare(150, 2, {"x": 1, "age": 4, "Z": 1}, m=2, caliper=0.3),
+            "as-published": _to_compare(150, 3, {"age": 3}, as_published=True),
         },
-        r_call="glm, matchit, svyglm and tmle, one after another",
-        python_call='pi.compare_tmle(data, outcome="Y", treatment="Z", covariates=["W3", "W4"], '
-        'treatment_covariates=["W2", "W6"], as_published=True)',
-    )
+        strategy=st.builds(_to_compare, st.integers(200, 300), seeds(), as_published=st.booleans()),
+        benchmarks=[Benchmark(partial(_to_compare, gaps={"x": 1}, m=2), (200, 2000))],
+        r_call="mice, matchit, svyglm and tmle, pooled by Rubin's rules",
+        python_call='pi.compare_tmle(data, outcome="Y", treatment="Z", covariates=["W3", "W4"])',
+        **_SHARED,
+    ),
 ]

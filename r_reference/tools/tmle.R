@@ -57,6 +57,7 @@ tmle_in_full <- function(data, covariates, columns, options, seed) {
     qstar = first(fit$Qstar[, arms]),
     g = first(fit$g$g1W),
     g_delta = first(fit$g.Delta$g1W[, arms]),
+    epsilon = unname(fit$epsilon[arms]),
     retained = paste(fit$W.retained, collapse = " "),
     next_uniform = runif(1)
   )
@@ -95,20 +96,36 @@ tmle_once <- function(...) {
   list(mean = found$estimate, error_of_difference = sqrt(found$variance) / 4)
 }
 
-# like_r is for the port alone.
-ensemble <- function(data, covariates, columns, options, seed, like_r = TRUE) {
+# The column `fold` gives validRows. as_matrix and like_r are for the port alone.
+call_ensemble <- function(data, covariates, columns, options, seed, like_r = TRUE) {
   if (!is.null(options$cvcontrol)) {
     options$cvcontrol <- under_r_names(options$cvcontrol, SuperLearner::SuperLearner.CV.control)
   }
+  if (!is.null(columns$fold)) {
+    folds <- lapply(unique(data[[columns$fold]]), function(k) which(data[[columns$fold]] == k))
+    options$cvcontrol <- list(V = length(folds), validRows = folds)
+  }
+  columns$fold <- options$as_matrix <- NULL
   arguments <- arguments_from(data, columns, options, SuperLearner::SuperLearner)
   x <- data[covariates]
   set.seed(seed)
-  fit <- do.call(SuperLearner::SuperLearner, c(list(X = x, newX = x[1:6, , drop = FALSE]), arguments))
+  do.call(SuperLearner::SuperLearner, c(list(X = x, newX = x[1:6, , drop = FALSE]), arguments))
+}
+
+ensemble_weights <- function(...) {
+  fit <- call_ensemble(...)
+  list(coef = unname(fit$coef), predictions = as.vector(fit$SL.predict))
+}
+
+ensemble <- function(...) {
+  fit <- call_ensemble(...)
   list(
     coef = unname(fit$coef),
     cv_risk = unname(fit$cvRisk),
     predictions = as.vector(fit$SL.predict),
     library_predict = unname(fit$library.predict),
+    library_out_of_fold = unname(fit$Z[1:4, , drop = FALSE]),
+    library_best = unname(fit$library.predict[, which.min(fit$cvRisk)]),
     first_fold = fit$validRows[[1]] - 1,
     next_uniform = runif(1)
   )

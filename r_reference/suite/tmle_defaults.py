@@ -1,0 +1,79 @@
+"""``tmle`` where its defaults correct R's package, against the corrections written out in R."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from r_reference import Benchmark, Close, Exact, Pair
+from r_reference.pairs import Values
+from r_reference.strategies import seeds
+from r_reference.suite import tmle_calls as calls
+from r_reference.suite.common import tool
+from r_reference.suite.tmle import BINARY, CONDITIONS, CONTINUOUS, FORMULAS, NUMBERS
+
+
+def _analysis(
+    n: int,
+    seed: int = 1,
+    *,
+    binary: bool = True,
+    unobserved: float = 0.25,
+    surveyed: bool = False,
+    apart: bool = False,
+    **options: Any,
+) -> Values:
+    """``surveyed`` adds weights and unequal clusters; ``apart`` makes the arms overlap poorly."""
+    weighting = "fractions" if surveyed else "unit"
+    data = calls.study(seed, n, unobserved=unobserved, weighting=weighting)
+    data["site"] = np.sqrt(3 * np.arange(n, 0, -1)) // 1
+    data["x"] = (data["x"] + 1.2 * apart * data["treat"]).round(3)
+    columns = (BINARY if binary else CONTINUOUS) | (
+        {"obsweights": "w", "id": "site"} if surveyed else {}
+    )
+    family = "binomial" if binary else "gaussian"
+    return calls.inputs(data, NUMBERS[:2], columns, seed, family=family, **FORMULAS, **options)
+
+
+PAIRS = [
+    Pair(
+        "tmle/defaults",
+        calls.tmle_by_default,
+        tool("tmle_corrected", "tmle.R", "tmle_defaults.R"),
+        {
+            "n_missing": Exact("a count"),
+            "covariance": Close(
+                1e-8, reason="the same fits", scale=lambda r: np.min(np.diag(r["covariance"]))
+            ),
+            "*": Close(1e-8, 1e-8, reason="the same fits, on outcomes of size 1"),
+        },
+        cases=lambda: {
+            "plain": _analysis(120),
+            "surveyed": _analysis(120, 2, surveyed=True, gbound=[0.2, 0.6]),
+            "apart": _analysis(150, 3, binary=False, surveyed=True, apart=True),
+            "tilt-by-weights": _analysis(120, 4, apart=True, target_gwt=True, unobserved=0.03),
+            "seldom-seen": _analysis(150, 5, unobserved=0.5, gbound=0.4, cvqinit=False),
+            "linear": _analysis(
+                100, 6, binary=False, unobserved=0, fluctuation="linear", gbound=0.3
+            ),
+            "few-comparators": _analysis(
+                32, 7, binary=False, unobserved=0, apart=True, cvqinit=False
+            ),
+        },
+        strategy=st.builds(
+            _analysis,
+            st.integers(120, 200),
+            seeds(),
+            unobserved=st.sampled_from([0, 0.03, 0.25]),
+            **dict.fromkeys(["binary", "surveyed", "apart", "target_gwt"], st.booleans()),
+        ),
+        recorded_examples=0,
+        packages=["tmle"],
+        conditions=CONDITIONS,
+        benchmarks=[Benchmark(_analysis, (200, 20_000))],
+        r_call="tmle(y, a, w, ...), with its variances, ATT and ATC worked out again",
+        python_call='pi.tmle(y, a, w, qform="Y ~ A + x", gform="A ~ x", obsweights=weights)',
+    )
+]
