@@ -47,7 +47,7 @@ def test_a_quick_run_passes_on_another_seed_and_catches_a_wrong_model(verdicts, 
         return recipes | {"CaT": replace(recipes["CaT"], terms=("treatment",))}
 
     monkeypatch.setattr(performance, "published_recipes", unadjusted)
-    monkeypatch.setattr(triangulation_tables, "_finished", {})
+    monkeypatch.setattr(triangulation_tables, "_left_for", {})
     assert verdicts("2", replicates=30, seed=1)[Verdict.DIFFERS] >= 8
 
 

@@ -32,16 +32,21 @@ def normal_nodes(
     >>> pi.sim(pi.DAG(twins), 2, rndseed=1).eval("Y - X").round(6).tolist()
     [5.0, 5.0]
     """
-    size = len(names)
-    if isinstance(names, str) or not size or len(set(names)) < size:
+    size = len(names) if len(checks.shape(names, "names")) == 1 else 0
+    if not size or len(set(names)) < size:
         raise ArgumentError(f"names must list distinct names of nodes; got {names!r}")
-    if mean is not None and (isinstance(mean, str) or len(mean) != size):
+    if mean is not None and checks.shape(mean, "mean") != (size,):
         raise ArgumentError(f"mean must hold one value for each of {size} nodes")
+    names = list(names)
+    means = [0] * size if mean is None else list(mean)
+    for each in means:
+        if not (isinstance(each, str) or callable(each)):
+            checks.number(each, "each mean")
     root = np.eye(size) if sigma is None else _symmetric_root(sigma, size)
     times = list(t) if isinstance(t, Iterable) else t
     return [
         replace(
-            node(name, "rconst", t=times, const=0 if mean is None else mean[j]),
+            node(name, "rconst", t=times, const=means[j]),
             joint=Joint(names[0], root[j]),
         )
         for j, name in enumerate(names)

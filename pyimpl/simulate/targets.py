@@ -65,6 +65,8 @@ def set_target_e(dag: DAG, outcome: str, *, param: str, t: Any = None) -> DAG:
     its mean is the cumulative risk. See ``eval_target`` for an example.
     """
     steps = _outcome_steps(dag, outcome, t)
+    if not isinstance(param, str):
+        raise ArgumentError(f"param must be text, such as 'A1 - A0'; got {type(param).__name__}")
     expression = symbol(param) if param in dag.actions else parse(param)
     if not expression.symbols:
         raise ArgumentError(f"param must name an action; got {param!r}")

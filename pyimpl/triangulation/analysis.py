@@ -58,8 +58,8 @@ def triangulate(
     The methods are those of Güdemann and others, "Triangulating Instrumental Variable, confounder
     adjustment and Difference-in-Difference methods for comparative effectiveness research in
     observational data". In R they are calls of ``glm``, ``margins`` and ``matchit``. Standard
-    errors cover both stages and clustering, and do not depend on the bootstrap, which serves
-    ``heterogeneity()`` and ``correlation()``. All methods use the same complete rows.
+    errors and Q cover both stages and clustering, and do not depend on the bootstrap, which
+    serves ``correlation()`` and the published Q. All methods use the same complete rows.
 
     Args:
         covariates: Column names, or a formula such as ``"age + ns(bmi, 3)"``.
@@ -153,6 +153,7 @@ def triangulate(
         bootstrap=resampled,
         n=len(cohort),
         n_dropped=len(frame) - len(cohort),
+        n_matched=sum(len(effect.matching.rows) for effect in effects if effect.matching),
         cluster_sizes=None if clusters is None else frozen(np.bincount(clusters), np.int64),
         binary=binary,
         as_published=conventions != "default",

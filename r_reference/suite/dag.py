@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import pyimpl as pi
@@ -104,6 +105,10 @@ _REGIMENS = {
 _RUN = {"n": 25, "rndseed": 11}
 
 
+def _every_distribution(n: int) -> Spec:
+    return {"nodes": _EVERY_DISTRIBUTION, "n": n, "rndseed": 1}
+
+
 def _static_cases() -> list[Case]:
     return [
         Case("tmle-paper", {**_papers_dag(60), "actions": _SET_Z}),
@@ -169,11 +174,29 @@ def _first_action_has_no_events(inputs: Any, _: Any) -> bool:
 def _last_rows(nodes: Spec, **run: Any) -> Spec:
     """Enough to show the same draws, without sending millions of rows back from R."""
     data = pi.sim(_dag(nodes, None, None), **run)
-    return {"last": data.iloc[-100:].to_numpy()}
+    return {"last": data.iloc[-100:].to_numpy(float)}
 
 
-_LAST_ROWS = """function(nodes, n, rndseed) {
-  data <- suppressMessages(simcausal::sim(as_dag(nodes, NULL, NULL), n = n, rndseed = rndseed))
+def _followed(n: int, times: int = 4, **options: Any) -> Spec:
+    nodes = {
+        key: each | {"t": list(range(times))} if isinstance(each["t"], list) else each
+        for key, each in _SURVIVAL.items()
+    }
+    return {"nodes": nodes, "n": n, "rndseed": 1, **options}
+
+
+def _timed(label: str, inputs: Any, sizes: list[int], **options: Any) -> Benchmark:
+    r = tool(_LAST_ROWS, "simcausal.R")
+    return Benchmark(inputs, sizes, label=label, python=_last_rows, r=r, **options)
+
+
+def _timed_target(label: str, **target: Any) -> Benchmark:
+    given = {"actions": _RULES, "target": {"outcome": "Y", "t": list(_TIMES), **target}}
+    return Benchmark(partial(_followed, **given), [200, 100_000], label=label)
+
+
+_LAST_ROWS = """function(nodes, ...) {
+  data <- suppressMessages(simcausal::sim(as_dag(nodes, NULL, NULL), ...))
   list(last = unname(sapply(data, tail, 100)))
 }"""
 _DRAWS: dict[str, Tolerance] = {
@@ -202,24 +225,38 @@ def _draws(name: str, cases: Any, strategy: Any, **others: Any) -> Pair:
 
 
 PAIRS = [
-    _draws("dag/static", _static_cases, dag_inputs.static_dags()),
-    _draws("dag/longitudinal", [_FOLLOW_UP], dag_inputs.longitudinal_dags()),
+    _draws(
+        "dag/static",
+        _static_cases,
+        dag_inputs.static_dags(),
+        benchmarks=[Benchmark(_papers_dag, [200, 500_000])],
+    ),
+    _draws(
+        "dag/longitudinal",
+        [_FOLLOW_UP],
+        dag_inputs.longitudinal_dags(),
+        benchmarks=[Benchmark(_followed, [200, 200_000])],
+    ),
     _draws(
         "simcausal/static",
         lambda: [*_static_cases(), Case("excess-probability", {"nodes": _EXCESS, **_RUN})],
         dag_inputs.static_dags(),
         conditions={"excess": Condition(r="add up to more than 1", python="add up to more than 1")},
         benchmarks=[
-            Benchmark(
-                _papers_dag,
-                [1_000, 5_000_000],
-                target=8,
-                python=_last_rows,
-                r=tool(_LAST_ROWS, "simcausal.R"),
-            )
+            _timed("", _papers_dag, [200, 5_000_000], target=8),
+            _timed("every distribution", _every_distribution, [200, 500_000]),
         ],
     ),
-    _draws("simcausal/longitudinal", _LONGITUDINAL_CASES, dag_inputs.reshaped_dags()),
+    _draws(
+        "simcausal/longitudinal",
+        _LONGITUDINAL_CASES,
+        dag_inputs.reshaped_dags(),
+        benchmarks=[
+            _timed("", _followed, [200, 500_000]),
+            _timed("wide", partial(_followed, times=30), [200, 50_000]),
+            _timed("long form", partial(_followed, wide=False), [200, 200_000]),
+        ],
+    ),
     Pair(
         "simcausal/targets",
         _target,
@@ -232,6 +269,10 @@ PAIRS = [
         strategy=dag_inputs.targets(),
         situations={"first-action-has-no-events": _first_action_has_no_events},
         packages=["simcausal"],
+        benchmarks=[
+            _timed_target("means", param="above1 - above0"),
+            _timed_target("hazard model", formula="Y ~ theta * t", hazard=True),
+        ],
         r_call='eval.target(set.targetE(dag, "Y", param = "A1-A0"), n = 1e5, rndseed = 1)',
         python_call='pi.eval_target(pi.set_target_e(dag, "Y", param="A1-A0"), 1e5, rndseed=1)',
     ),

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference import Close, Pair
+from r_reference import Benchmark, Close, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import seeds
 
@@ -45,6 +45,7 @@ PAIRS = [
         strategy=st.builds(_inputs, seeds(), st.integers(2, 5)),
         recorded_examples=1,
         packages=["mvtnorm"],
+        benchmarks=[Benchmark(lambda n: _inputs(1, 5) | {"n": n}, [200, 500_000])],
         r_call='node(c("X1", "X2"), distr = "mvtnorm::rmvnorm", asis.params = list(sigma = "S"))',
         python_call='pi.normal_nodes(["X1", "X2"], sigma=S)',
     )

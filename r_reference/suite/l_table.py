@@ -14,6 +14,7 @@ from r_reference.strategies import cohorts, seeds, wide_cohort
 from r_reference.suite.common import tool
 
 _EXAMPLE = {"estimate": 0.759, "p_treatment": 0.457, "p_outcome": 0.251}
+_COMMON = {"estimate": 0.2, "p_treatment": 0.8, "p_outcome": 0.7, "model": "logistic"}
 _CENTRE = {"rho_yt": -0.047, "rho_yu": 0.062, "rho_tu": 0.625}
 _SMALL = {"span": 0.1, "step": 0.1, "replicates": 1, "n": 300, "window": 5.0, "nodes": 8}
 
@@ -36,7 +37,7 @@ def _drawn_grid(seed: int, labels: str) -> Values:
     return {"estimate": 1.0, **shares, "labels": labels, "grid": centre | _SMALL, "seed": seed}
 
 
-def _paper_grid(**changes: float) -> Values:
+def paper_grid(**changes: float) -> Values:
     grid = _CENTRE | {
         "span": 0.3,
         "step": 0.05,
@@ -114,7 +115,8 @@ PAIRS = [
                 ("outcome-near-one", -0.1, 0.99),
                 ("infeasible", 0.9, 0.9),
             ]
-        ],
+        ]
+        + [Case("common-and-protective", _COMMON | {"rho_tu": 0.3, "rho_yu": -0.5})],
         strategy=st.builds(
             _drawn_exact,
             seeds(),
@@ -135,14 +137,14 @@ PAIRS = [
             reason="the same draws and iterations, summed in another order",
             scale=lambda _: 0.1,
         ),
-        cases=[Case("paper-coarse", _paper_grid(step=0.15, replicates=3, nodes=10))],
+        cases=[Case("paper-coarse", paper_grid(step=0.15, replicates=3, nodes=10))],
         strategy=st.builds(_drawn_grid, seeds(), st.sampled_from(["biserial", "point-biserial"])),
         recorded_examples=3,
         packages=["MASS", "polycor", "akima"],
         conditions={"fitted": _FITTED},
         benchmarks=[
             Benchmark(
-                lambda replicates: _paper_grid(replicates=replicates),
+                lambda replicates: paper_grid(replicates=replicates),
                 [100],
                 target=100,
                 r_size=2,

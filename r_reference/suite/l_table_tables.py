@@ -13,7 +13,8 @@ import pyimpl as pi
 from r_reference import Computed, MonteCarlo, Printed, Table, TableRun, Unavailable
 from r_reference.published import read_published
 from r_reference.suite.common import PAPERS
-from r_reference.tables import Place
+from r_reference.suite.l_table import paper_grid
+from r_reference.tables import Place, TableBenchmark, Workload
 
 Cells = dict[Place, Computed | Unavailable]
 
@@ -32,6 +33,7 @@ _LIMITS = ("OR", "lower", "upper")
 _ARMS = ("CABG", "PCI")
 _Z = 1.959963984540054
 _SEEDS = 8
+_MATRICES, _COARSE_MATRICES = 2141, 117
 
 
 def _printed(name: str) -> dict[Place, str]:
@@ -204,6 +206,13 @@ def _simulation(run: TableRun) -> Cells:
     }
 
 
+def _samples_in_r(replicates: int) -> list[Workload]:
+    """R fits 3 samples for each positive-definite matrix of a coarser grid."""
+    coarse = paper_grid(step=0.15, replicates=3, nodes=10)
+    times = _SEEDS * replicates * _MATRICES / (3 * _COARSE_MATRICES)
+    return [Workload("ltable/as-published", coarse, times)]
+
+
 TABLES = [
     Table(
         f"ltable/{name}",
@@ -212,6 +221,9 @@ TABLES = [
         published=_FOLDER / f"{name}.csv",
         compute=compute,
         simulated=name == "simulation",
+        benchmark=TableBenchmark([1, 10], _samples_in_r, target=100)
+        if name == "simulation"
+        else None,
     )
     for name, title, compute in [
         ("1", "Table 1: percentages and SMDs, from its counts and means", _table_1),

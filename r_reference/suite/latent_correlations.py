@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 
 import pyimpl as pi
@@ -12,6 +13,7 @@ from r_reference import Benchmark, Case, Close, Condition, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import SCALINGS, seeds
 from r_reference.suite.common import tool
+from r_reference.suite.tetrachoric import binary_items
 
 
 def _latent(seed: int, n: int, rho: float, *levels: int) -> tuple[Any, list[Any]]:
@@ -73,6 +75,37 @@ def _in_full(found: Any) -> Values:
     }
 
 
+def _every_default(x: Any, y: Any, items: Any) -> Values:
+    def both(found: Any) -> Any:
+        return np.array([float(found), found.std_error])
+
+    seen = ~np.isnan(x + y)
+    high, thirds = y[seen] > y[seen].min(), np.digitize(x, [-0.5, 0.4]) + 0 * x
+    counts = pd.crosstab(items[:, 0], items[:, 1]).to_numpy()
+    (neither, second), (first, together) = counts / counts.sum()
+    from_odds_ratio = np.nan
+    if counts.all():
+        ratio = neither * together / (first * second)
+        from_odds_ratio = pi.tetrachoric_from_odds_ratio(ratio, first + together, second + together)
+    pearson = np.corrcoef(x[seen], high)[0, 1]
+    return {
+        "polychor": both(pi.polychor(thirds, y)),
+        "polyserial": both(pi.polyserial(x, y)),
+        "biserial": both(pi.biserial(x[seen], high)),
+        "from_pearson": pi.biserial_from_point_biserial(pearson, high.mean()),
+        "tetrachoric": both(pi.tetrachoric(items[:, 0], items[:, 1])),
+        "from_odds_ratio": from_odds_ratio,
+        "matrix": pi.tetrachoric_matrix(items).to_numpy()[np.triu_indices(items.shape[1], 1)],
+    }
+
+
+def _mixed(seed: int, rho: float, levels: int = 3, empty_cell: bool = False) -> Values:
+    items = binary_items(seed, 80, 0.1)["x"]
+    if empty_cell:
+        items[items[:, 0] == 1, 1] = 1
+    return _serial(seed, 80, rho, levels, missing=True) | {"items": items}
+
+
 def _birthwt(x: str, y: str) -> Values:
     data = pi.datasets.load("birthwt")
     return {"x": data[x].to_numpy(), "y": data[y].to_numpy()}
@@ -122,6 +155,10 @@ def _searched(rtol: float, how: str) -> dict[str, Close]:
     }
 
 
+def _by_categories(most: int) -> list[Benchmark]:
+    return [Benchmark(lambda k: _counts(1, 5000, 0.5, k, k), [3, most], label="categories")]
+
+
 PAIRS = [
     Pair(
         "polycor/polychor",
@@ -136,7 +173,7 @@ PAIRS = [
             "empty corner": _has_empty_corner,
             "inner maximum": lambda *both: not _has_empty_corner(*both),
         },
-        benchmarks=[Benchmark(lambda k: _counts(1, 5000, 0.5, k, k), [3, 10], label="categories")],
+        benchmarks=_by_categories(10),
         r_call="polycor::polychor(table)",
         python_call="pi.polychor(table).estimate",
     ),
@@ -151,6 +188,7 @@ PAIRS = [
         strategy=_tables(70, 4, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
+        benchmarks=_by_categories(10),
         r_call="polycor::polychor(table)",
         python_call="pi.polychor(table, like_r=True).estimate",
     ),
@@ -163,6 +201,7 @@ PAIRS = [
         strategy=_tables(85, 3, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
+        benchmarks=_by_categories(10),
         r_call="polycor::polychor(table, std.err = TRUE, control = list(reltol = 1e-16, ...))",
         python_call="pi.polychor(table, std_err=True)",
     ),
@@ -175,6 +214,7 @@ PAIRS = [
         strategy=_tables(80, 3, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
+        benchmarks=_by_categories(4),
         r_call="polycor::polychor(table, ML = TRUE, control = list(reltol = 1e-16, ...), ...)",
         python_call="pi.polychor(table, ml=True)",
     ),
@@ -191,7 +231,15 @@ PAIRS = [
         recorded_examples=4,
         packages=["polycor"],
         conditions=_CUT,
-        benchmarks=[Benchmark(lambda n: _serial(1, n, 0.5, 4), [200, 200_000])],
+        benchmarks=[
+            Benchmark(lambda n: _serial(1, n, 0.5, 4), [200, 200_000]),
+            Benchmark(
+                lambda n: _serial(1, n, 0.5, 4, missing=True),
+                [200, 200_000],
+                label="missing values",
+            ),
+            Benchmark(lambda n: _serial(1, n, 0.5, 100), [2000, 200_000], label="many levels"),
+        ],
         r_call="polycor::polyserial(x, y)",
         python_call="pi.polyserial(x, y).estimate",
     ),
@@ -212,8 +260,23 @@ PAIRS = [
                 one_sided="from R's test of normality, which is not ported",
             )
         },
+        benchmarks=[
+            Benchmark(lambda n: _serial(1, n, 0.5, 4) | {"ml": False}, [200, 50_000]),
+            Benchmark(lambda n: _serial(1, n, 0.5, 4) | {"ml": True}, [200, 20_000], label="ML"),
+        ],
         r_call="polycor::polyserial(x, y, ML = TRUE, control = list(reltol = 1e-16, ...), ...)",
         python_call="pi.polyserial(x, y, ml=True)",
+    ),
+    Pair(
+        "polycor/delta-method",
+        _every_default,
+        tool("latent_correlations", "latent_delta.R"),
+        Close(1e-7, reason="R's side takes central differences", scale=lambda _: 0.1),
+        cases=lambda: {"positive": _mixed(1, 0.5), "empty-cell": _mixed(2, -0.4, 4, True)},
+        strategy=st.builds(_mixed, seeds(), st.sampled_from([-0.4, 0.0, 0.3])),
+        recorded_examples=0,
+        r_call="uniroot of the score, and its numerical derivative in each count",
+        python_call="pi.polychor(x, y).std_error",
     ),
     Pair(
         "psych/binary",
@@ -237,6 +300,9 @@ PAIRS = [
         ),
         recorded_examples=4,
         packages=["psych"],
+        benchmarks=[
+            Benchmark(lambda n: _serial(1, n, 0.5, 2) | _counts(1, n, 0.5, 2, 2), [200, 200_000])
+        ],
         r_call="psych::biserial(x, y); psych::tetrachoric(table)",
         python_call="pi.biserial(x, y); pi.tetrachoric(table)",
     ),

@@ -1,7 +1,8 @@
-"""The marginal structural pipeline against survival and nnet, and optimal weights against CVXR."""
+"""The marginal structural pipeline and its simulator, against survival and nnet."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Exact, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import seeds
-from r_reference.suite.common import tool
+from r_reference.suite.common import as_polars, tool
 from r_reference.suite.cox import hazard_ratio_table
 
 _TOOLS = ("nnet.R", "point_process.R")
@@ -57,9 +58,41 @@ def histories(
     return rows
 
 
-def _pipeline(rows: Any, **options: Any) -> Values:
+def _pipeline(rows: Any, in_steps: bool = False, **options: Any) -> Values:
+    """``in_steps`` gives the rows in reverse with named doses, and fits the weights first."""
+    if isinstance(rows, int):
+        rows = pi.simulate_point_process(rows, seed=3)
+    if in_steps:
+        names = pd.CategoricalDtype(["off", "low", "high"])
+        for column in ("dose", "new_dose"):
+            rows = rows.assign(**{column: pd.Categorical.from_codes(rows[column], dtype=names)})
+        terms = options.pop("confounders").split(" + ")
+        rows = pi.point_process_weights(pi.as_cohort(rows.iloc[::-1]), confounders=terms)
     fit = pi.msm_coxph(rows, **options)
-    return {**hazard_ratio_table(fit), "mean_weights": fit.mean_weights}
+    means = {"mean_weights": fit.mean_weights, "mean_weight": fit.mean_weight}
+    return {**hazard_ratio_table(fit), **means}
+
+
+def _weight_paths(rows: Any, times: Any = None, **terms: Any) -> Values:
+    """The doses that visits set are left for the port to read from the next rows."""
+    weights = pi.point_process_weights(rows.drop(columns="new_dose"), **terms)
+    visits = weights.models["visit, observed"]
+    return {
+        "ends": weights.to_frame().to_numpy(),
+        "spread": (weights.summary() if times is None else weights.summary(times)).to_numpy(),
+        "visit_model": np.column_stack([visits.estimate, visits.std_error]),
+    }
+
+
+def _replicate(scenario: int, seed: int) -> Values:
+    from pyimpl.studies import msm
+
+    run = msm.simulation(scenario, 1, seed=[seed])
+    truth = msm.large_sample_truth(msm.SUBJECTS, seed=seed)
+    return {
+        "coefficients": np.append(run.estimate, truth.estimate),
+        "std_error": np.append(run.std_error, truth.std_error),
+    }
 
 
 @st.composite
@@ -91,6 +124,11 @@ def _pipeline_cases() -> list[Case]:
     return [
         Case("scenario-2", paper | {"as_published": True}),
         Case("scenario-2-truncated", paper | {"as_published": True, "weighting": "truncated"}),
+        Case(
+            "a-million-weights",
+            {"rows": 1650, "confounders": "x", "weighting": "truncated", "xi": 1},
+        ),
+        Case("in-steps", {"rows": histories(4), "confounders": "x + z", "in_steps": True}),
         Case("every-feature", mixed | {"dose_terms": "bs(stop, df = 3)"}),
         Case("truncated-per-risk-set", mixed | {"weighting": "truncated", "per_risk_set": True}),
         Case("projected", mixed | {"weighting": "projected", "xi": 50.0}),
@@ -101,8 +139,13 @@ def _pipeline_cases() -> list[Case]:
     ]
 
 
-def _simulated(**call: Any) -> Values:
-    return {name: column.to_numpy() for name, column in pi.simulate_point_process(**call).items()}
+def _simulated(n: int, seed: int, **call: Any) -> Values:
+    """Arguments at the values of scenario 2 are left to their defaults."""
+    given = {
+        name: value for name, value in call.items() if not np.array_equal(value, _SCENARIO_2[name])
+    }
+    rows = pi.simulate_point_process(n, seed=seed, **given)
+    return {name: column.to_numpy() for name, column in rows.items()}
 
 
 @st.composite
@@ -132,45 +175,17 @@ _SCENARIO_2 = {
 }
 
 
-def _optimal(weights: Any, xi: float, method: str = "projection", **for_solver: Any) -> Values:
-    return {"weights": pi.optimal_weights(weights, xi=xi, method=method)}
-
-
-def _weights(seed: int, n: int, spread: float = 0.5, decimals: int = 4) -> Any:
-    return np.round(np.random.RandomState(seed).lognormal(0, spread, n), decimals)
-
-
-def _optimal_calls(solver: str, **options: Any) -> Any:
-    weights = st.builds(
-        _weights, seeds(), st.integers(5, 40), st.sampled_from([0.2, 1.0]), st.sampled_from([1, 4])
+def _timed(label: str, shape: Values, largest: int = 400, **options: Any) -> Benchmark:
+    return Benchmark(
+        lambda n: {"rows": histories(1, n, **shape), **options}, [200, largest], label=label
     )
-    return st.fixed_dictionaries({"weights": weights, "solver": st.just(solver), **options})
 
 
-def _optimal_cases(solver: str) -> list[Case]:
-    call = {"weights": _weights(1, 200), "xi": 0.001, "solver": solver}
-    return [
-        Case("eleven", call | {"weights": _weights(1, 11, 1.0)}),
-        Case("two-hundred", call),
-        Case("deciles", call | {"method": "deciles"}),
-        Case("loose", call | {"weights": _weights(2, 11), "xi": 1.0}),
-        Case("not-binding", call | {"weights": _weights(2, 11), "xi": 100.0}),
-    ]
-
-
-def _misses_constraint(call: Values, r: Values) -> bool:
-    """Whether R's solution is outside the constraint, or inside one that must bind."""
-    weights, share = call["weights"], r["spread"] / call["xi"]
-    binds = call.get("method") != "deciles" and len(weights) * np.var(weights) > call["xi"]
-    return bool(share > 1.001 or (binds and share < 0.999))
-
-
-_SOLVER_REPORT = ["status", "spread"]
-# The objective is flat along the constraint: a gap g leaves the weights free by √(2 g √ξ), and
-# g is relative once the objective passes 1. At ECOS's default of 1e-8, which the named cases keep,
-# the largest error in 3,600 random problems was 1.1e-4. At this gap it was 1.8e-6.
-_ECOS_GAP = 1e-12
 _DOSE_MODEL = "R's multinom stops within about 1e-7 of each dose probability"
+_FIT = {
+    "coefficients": Close(1e-6, reason=_DOSE_MODEL, scale=lambda r: r["std_error"]),
+    "*": Close(1e-6, reason=_DOSE_MODEL),
+}
 _PIPELINE_CONDITIONS = {
     "positivity": Condition(python="positivity fails", one_sided="R has no such check"),
     "mean weight": Condition(python="the mean weight is", one_sided="R has no such check"),
@@ -184,10 +199,7 @@ PAIRS = [
         "msm/pipeline",
         _pipeline,
         tool("marginal_structural_fit", *_TOOLS),
-        {
-            "coefficients": Close(1e-6, reason=_DOSE_MODEL, scale=lambda r: r["std_error"]),
-            "*": Close(1e-6, reason=_DOSE_MODEL),
-        },
+        _FIT,
         cases=_pipeline_cases,
         strategy=_pipeline_calls(),
         recorded_examples=6,
@@ -201,7 +213,13 @@ PAIRS = [
                 label="subjects (1,550 split into a million rows); R does the outcome fit alone",
                 python=lambda rows, **options: hazard_ratio_table(pi.msm_coxph(rows, **options)),
                 r=tool("outcome_fit_alone", *_TOOLS),
-            )
+            ),
+            _timed("continuous confounder", {}, confounders="x + z", baseline="age + sex"),
+            replace(_timed("polars", {}, confounders="x"), prepare=as_polars),
+            _timed("ties", {"tied": True, "late_entry": True}, 2000, confounders="x + z"),
+            _timed("many doses", {"doses": 8}, confounders="x", latency=0.25),
+            _timed("truncated", {}, confounders="x", weighting="truncated"),
+            _timed("projected", {}, confounders="x", weighting="projected", per_risk_set=True),
         ],
         r_call="coxph(Surv(start, stop, event) ~ a1 + a2, split_rows, weights = w, cluster = id)",
         python_call='pi.msm_coxph(cohort, confounders="x")',
@@ -221,59 +239,33 @@ PAIRS = [
         python_call="pi.simulate_point_process(200, seed=1)",
     ),
     Pair(
-        "optimal-weights/ecos",
-        _optimal,
-        tool("solve_for_weights", "cvxr.R"),
-        {
-            "weights": Close(
-                0,
-                1e-4,
-                reason="ECOS's gap in the objective, at most 1e-8, leaves its root in the weights",
-            )
+        "msm/weights",
+        _weight_paths,
+        tool("weight_paths", *_TOOLS),
+        Close(1e-6, reason=_DOSE_MODEL),
+        cases=lambda: {
+            "defaults": {"rows": histories(2, 30, late_entry=True), "confounders": "x"},
+            "at-visits": {"rows": histories(3, 30, tied=True), "confounders": "x + z"}
+            | {"baseline": "sex", "times": np.array([0.25, 2, 3.1])},
         },
-        cases=lambda: _optimal_cases("ECOS"),
-        strategy=_optimal_calls(
-            "ECOS",
-            xi=st.sampled_from([0.001, 0.1, 5.0]),
-            method=st.sampled_from(["projection", "deciles"]),
-            abstol=st.just(_ECOS_GAP),
-            reltol=st.just(_ECOS_GAP),
-        ),
-        packages=["CVXR"],
-        context=_SOLVER_REPORT,
-        benchmarks=[
-            Benchmark(
-                lambda size: {
-                    "weights": _weights(5, size),
-                    "xi": 0.001,
-                    "solver": "ECOS",
-                    "squared": False,
-                },
-                [100, 10_000],
-                target=1000,
-                label="the constraint as a norm, since ECOS misses its square at this size",
-            )
-        ],
-        r_call="solve(Problem(Minimize(p_norm(w - u, 2)), list(sum_squares(u - mean(w)) <= xi, "
-        'u >= 0)), solver = "ECOS")',
-        python_call="pi.optimal_weights(w, xi=0.001)",
+        strategy=seeds().map(lambda seed: {"rows": histories(seed), "confounders": "x + z"}),
+        recorded_examples=0,
+        packages=["survival", "nnet"],
+        conditions=_PIPELINE_CONDITIONS,
+        r_call="coxph, basehaz and multinom, multiplied up over each subject's visits",
+        python_call='pi.point_process_weights(cohort, confounders="x").summary()',
     ),
     Pair(
-        "optimal-weights/scs",
-        _optimal,
-        tool("solve_for_weights", "cvxr.R"),
-        {
-            "weights": Close(
-                1e-3, 1e-3, reason="SCS is a first-order method, which ends at residuals of 1e-4"
-            )
-        },
-        cases=lambda: _optimal_cases("SCS"),
-        strategy=_optimal_calls("SCS", xi=st.sampled_from([0.001, 0.1, 5.0])),
-        packages=["CVXR"],
-        context=_SOLVER_REPORT,
-        situations={"SCS misses the constraint": _misses_constraint},
-        r_call="solve(Problem(Minimize(p_norm(w - u, 2)), list(sum_squares(u - mean(w)) <= xi, "
-        'u >= 0)), solver = "SCS")',
-        python_call="pi.optimal_weights(w, xi=0.001)",
+        "msm/replicate",
+        _replicate,
+        tool("study_replicate", *_TOOLS),
+        _FIT,
+        cases={f"scenario-{k}": {"scenario": k, "seed": k} for k in (1, 2)},
+        strategy=st.fixed_dictionaries({"scenario": st.sampled_from([1, 2]), "seed": seeds()}),
+        recorded_examples=0,
+        packages=["survival", "nnet"],
+        conditions=_PIPELINE_CONDITIONS,
+        r_call="one replicate of the paper's simulation",
+        python_call="pyimpl.studies.msm.simulation(2, 1, seed=[1])",
     ),
 ]

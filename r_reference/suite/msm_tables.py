@@ -9,7 +9,7 @@ from pathlib import Path
 
 from r_reference.published import read_published
 from r_reference.suite.common import PAPERS
-from r_reference.tables import Computed, Place, Table, TableRun
+from r_reference.tables import Computed, Place, Table, TableBenchmark, TableRun, Workload
 from r_reference.tolerances import MonteCarlo, Printed
 
 _SOURCE = "Continuous-Time Causal Inference With Marked Point Process Weights"
@@ -72,6 +72,13 @@ def _simulation_study(run: TableRun) -> dict[Place, Computed]:
     return cells
 
 
+def _cohorts_in_r(replicates: int) -> list[Workload]:
+    """R makes four fits where a replicate has three, and is spared the large sample."""
+    return [
+        Workload("msm/replicate", {"scenario": k, "seed": k}, replicates * 3 / 4) for k in (1, 2)
+    ]
+
+
 def _derived(formula: Callable[..., float], *inputs: float) -> Computed:
     """A value from rounded inputs, and the most that their rounding can move it."""
     value = formula(*inputs)
@@ -108,6 +115,7 @@ TABLES = [
         published=_TABLE_2,
         compute=_simulation_study,
         simulated=True,
+        benchmark=TableBenchmark([10, 200], _cohorts_in_r),
     ),
     Table(
         "msm/3",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,7 @@ def _family(
     cases: dict[str, Values],
     *,
     timed: Values,
+    also_timed: Sequence[str] = (),
     more_cases: tuple[Case, ...] = (),
 ) -> Pair:
     def inputs(n: int, values: Values = timed) -> Values:
@@ -112,7 +114,14 @@ def _family(
         ),
         recorded_examples=4,
         benchmarks=[
-            Benchmark(inputs, [10_000, 2_000_000], python=_draw_last, r=tool("draw_last", "rng.R"))
+            Benchmark(
+                partial(inputs, values=cases.get(label, timed)),
+                [10_000, 2_000_000],
+                label=label,
+                python=_draw_last,
+                r=tool("draw_last", "rng.R"),
+            )
+            for label in ("", *also_timed)
         ],
         r_call=f"set.seed(1); {family}({arguments})",
         python_call=f"pi.RStream(1).{family}({arguments})",
@@ -213,6 +222,7 @@ PAIRS = [
             "rejection": {"size": [60, 200, 1000, 1e5, 1e8], "prob": [0.5, 0.3, 0.93]},
         },
         timed={"size": 10, "prob": 0.3},
+        also_timed=["bernoulli", "inversion", "rejection"],
         more_cases=(
             _binomial_case("past-32-bits", 2e10, 0.3),
             _binomial_case("overflow", 2e9, 0.5),
@@ -238,8 +248,11 @@ PAIRS = [
         {
             "small-shapes": {"shape": [0, 0.01, 0.5, 0.99], "rate": 3},
             "large-shapes": {"shape": [1, 1.5, 3.6, 3.7, 13, 14, 500], "scale": [2, 0.3]},
+            "one-shape": {"shape": 2.5},
+            "zero-scales": {"shape": 1.5, "scale": [2, 0, 1]},
         },
         timed={"shape": 2.5, "rate": 2},
+        also_timed=["small-shapes", "large-shapes"],
     ),
     _family(
         "rchisq",
@@ -261,6 +274,7 @@ PAIRS = [
             "rejection": {"lambda": [10, 12.5, 30, 1000, 1e11]},
         },
         timed={"lambda": 3},
+        also_timed=["inversion", "rejection"],
     ),
     Pair(
         "rng/sample",

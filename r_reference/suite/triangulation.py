@@ -1,7 +1,8 @@
-"""The triangulation estimators, their joint bootstrap and the paper's simulations, against R."""
+"""The triangulation estimators, their Q test and their joint bootstrap, against R."""
 
 from __future__ import annotations
 
+import contextlib
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,10 @@ from hypothesis import strategies as st
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
 from r_reference.strategies import SCALINGS, seeds
-from r_reference.suite.common import tool
+from r_reference.suite.common import as_polars, tool
+from r_reference.suite.triangulation_inputs import METHODS, cohort_call, practice_cohort, timed_call
 from r_reference.tolerances import Close, Exact
 
-_METHODS = ["aT", "CaT", "PSM", "IV", "CF", "DiD", "POA-IV", "POA-CF"]
-_ROLES = {"outcome": "y1", "treatment": "x", "instrument": "z", "prior_outcome": "y0"}
 _PACKAGES = ("margins", "MatchIt", "sandwich")
 _CONDITIONS = {
     "weak instrument": Condition(r="weak instrument", python="DataWarning: the instrument"),
@@ -26,60 +26,6 @@ _CONDITIONS = {
         one_sided="an extreme fitted value harms no average",
     ),
 }
-
-
-def practice_cohort(
-    seed: int,
-    n: int = 200,
-    *,
-    practices: int = 8,
-    binary: bool = True,
-    common: bool = False,
-    dose: bool = False,
-    scaling: str = "standard",
-    rare_level: bool = False,
-    missing: bool = False,
-) -> pd.DataFrame:
-    """Practices of unequal size whose preference ``z`` is binary, or with ``dose`` has 4 values.
-
-    ``common`` makes the treated the larger arm. ``w1`` has no ties, so matches are unambiguous.
-    """
-    random = np.random.RandomState(seed)
-    practice = np.append(np.arange(n // 2) % practices, random.randint(0, practices, n - n // 2))
-    z = practice % 4 / 2 if dose else practice % 2 * 1.0
-    u, w0 = np.round(random.normal(size=(2, n)), 2)
-    w1 = (random.permutation(n) + np.round(random.uniform(size=n), 3)) / n * 3 - 1.5
-    level = random.permutation(np.arange(n) % 3)
-    level[: 4 * rare_level] = 3
-
-    def outcome(mean: Any) -> Any:
-        noise = random.logistic(size=n)
-        return (noise < mean) * 1.0 if binary else np.round(mean + noise / 2, 2)
-
-    y0 = outcome(0.3 * (u + w0))
-    leaning = 0.9 * common - 1.3 + 1.2 * z + 0.5 * z * (y0 > 0) + 0.4 * w1 + 0.3 * u
-    x = (random.logistic(size=n) < leaning) * 1.0
-    centre, spread = SCALINGS[scaling]
-    frame = pd.DataFrame(
-        {
-            "practice": practice + 1.0,
-            "z": z,
-            "w0": w0,
-            "w1": np.round(centre + spread * w1, 9),
-            "group": pd.Categorical.from_codes(level, list("abcd"[: 3 + rare_level])),
-            "y0": y0,
-            "x": x,
-            "y1": outcome(0.5 * x + 0.3 * (u + w1) + 0.2 * (level == 1) - 0.3),
-        }
-    )
-    for name in ("w1", "y0", "z") * missing:
-        frame.loc[random.choice(n, 3, replace=False), name] = np.nan
-    return frame
-
-
-def _call(data: Any, methods: list[str] = _METHODS, **options: Any) -> Values:
-    covariates = {"covariates": ["w1", "group"], "prior_covariates": ["w0"]}
-    return {"data": data, "methods": methods, **_ROLES, **covariates, **options}
 
 
 @st.composite
@@ -96,9 +42,9 @@ def _calls(draw: st.DrawFn, conventions: list[Any]) -> Values:
         rare_level=flag(),
         missing=flag(),
     )
-    return _call(
+    return cohort_call(
         data,
-        draw(st.lists(st.sampled_from(_METHODS), min_size=1, max_size=2, unique=True)),
+        draw(st.lists(st.sampled_from(METHODS), min_size=1, max_size=2, unique=True)),
         covariates=draw(st.sampled_from([["w1"], ["w1", "group"], ["group", "w0", "w1"]])),
         prior_covariates=draw(st.sampled_from([["w0"], ["w0", "group"], ["w1"]])),
         cluster="practice" if flag() else None,
@@ -110,7 +56,7 @@ def _calls(draw: st.DrawFn, conventions: list[Any]) -> Values:
 
 
 def _cases(as_published: bool) -> list[Case]:
-    call = partial(_call, as_published=as_published)
+    call = partial(cohort_call, as_published=as_published)
     adjusted: dict[str, Any] = {"adjust_for_instrument": True, "adjust_for_prior_outcome": True}
     awkward = practice_cohort(4, common=True, scaling="year", rare_level=True, missing=True)
     real = {"as_published": as_published, "methods": ["aT", "CaT", "PSM"]}
@@ -130,33 +76,96 @@ def _cases(as_published: bool) -> list[Case]:
     }
     if as_published:
         inputs["application"] = call(practice_cohort(7), **adjusted, as_published="application")
+    else:
+        one_sided = practice_cohort(9).assign(x=lambda rows: rows["x"] * rows["z"])
+        inputs |= {
+            "default-methods": call(
+                practice_cohort(6, common=True), METHODS[1:], family="gaussian"
+            ),
+            "other-score": call(practice_cohort(7), METHODS[1:4], matching_covariates=["w0", "w1"]),
+            "instrument-fixes-treatment": call(one_sided, ["IV"]),
+            "fifty-clusters": call(practice_cohort(8, practices=50), ["CaT"], cluster="practice"),
+            "fewer-clusters": call(practice_cohort(8, practices=49), ["CaT"], cluster="practice"),
+        }
     return [Case(name, given) for name, given in inputs.items()]
 
 
-def _triangulate(**call: Any) -> Values:
-    result = pi.triangulate(**call, replicates=0)
+def _tests(result: Any, **conventions: bool) -> dict[str, Any]:
+    """Q under each convention that leaves two estimates to compare."""
+    tests = {}
+    for name, as_published in conventions.items():
+        with contextlib.suppress(pi.errors.DataError):
+            tests[name] = result.heterogeneity(as_published=as_published)
+    return tests
+
+
+def _triangulate(methods: list[str], **call: Any) -> Values:
+    """The methods go unnamed where they are the default ones."""
+    result = pi.triangulate(
+        **call, methods=None if methods == METHODS[1:] else methods, replicates=0
+    )
     table = result.tidy().set_index("term")
-    strengths = {
-        "f_instrument" if instrument == "Z" else "f_product": f
-        for _, instrument, f in result.strengths
+    found = {"estimate": table["estimate"], "std_error": table["std_error"], "n": result.n}
+    for _, instrument, f in result.strengths:
+        found["f_instrument" if instrument == "Z" else "f_product"] = f
+    if not result.as_published:
+        spread = result.estimates.std_error
+        found["correlation"] = result.estimates.covariance / np.outer(spread, spread)
+        found["conf_high"] = table["conf_high"]
+        for test in _tests(result, default=False).values() if len(methods) > 1 else ():
+            found |= {"q": test.statistic, "p_value": test.p_value}
+    return found
+
+
+def _each_alone(
+    methods: list[str], data: Any, covariates: list[str], prior_covariates: list[str], **roles: Any
+) -> Values:
+    adjusted = {**roles, "covariates": "~ " + " + ".join(covariates)}
+    calls = {
+        "aT": partial(pi.as_treated, outcome=roles["outcome"], treatment=roles["treatment"]),
+        "CaT": partial(pi.corrected_as_treated, **adjusted),
+        "PSM": partial(pi.matched_as_treated, **adjusted),
+        "IV": partial(pi.instrumental_variable, **adjusted),
+        "CF": partial(pi.control_function, **adjusted),
+        "DiD": partial(pi.difference_in_differences, **adjusted, prior_covariates=prior_covariates),
+        "POA-IV": partial(pi.poa_iv, **adjusted),
+        "POA-CF": partial(pi.poa_cf, **adjusted),
     }
-    return {
-        "estimate": table["estimate"],
-        "std_error": table["std_error"],
-        "n": result.n,
-    } | strengths
+    table = pd.concat(calls[method](data).tidy() for method in methods).set_index("term")
+    return {"estimate": table["estimate"], "std_error": table["std_error"]}
 
 
 def _joint_bootstrap(**call: Any) -> Values:
     result = pi.triangulate(**call)
     assert result.bootstrap is not None
-    test = result.heterogeneity(call["methods"])
+    tests = _tests(result, equation_9=True, **{"generalised": False} if result.as_published else {})
     return {
         "draws": result.bootstrap.draws(),
         "correlation": result.correlation().to_numpy(),
-        "q": test.statistic,
-        "p_value": test.p_value,
+        "q": pd.Series({name: test.statistic for name, test in tests.items()}),
+        "p_value": pd.Series({name: test.p_value for name, test in tests.items()}),
     }
+
+
+def _q_table(
+    estimate: Any, covariance: Any, df: float, ratio: bool, as_published: bool, alpha: float
+) -> Values:
+    names = [f"b{at}" for at in range(len(estimate))]
+    joint = pi.Estimates(names, estimate, covariance, df=df, scale="log" if ratio else "identity")
+    test = pi.heterogeneity(joint, as_published=as_published)
+    return {**test.tidy(alpha).drop(columns="terms").iloc[0], "pooled": test.pooled}
+
+
+def _q_call(
+    seed: int, size: int, df: float, ratio: bool, as_published: bool, alpha: float = 0.05
+) -> Values:
+    random = np.random.RandomState(seed)
+    root = random.randint(-4, 5, (size, size)) / 4
+    joint = {
+        "estimate": random.randint(-20, 20, size) / 8,
+        "covariance": root @ root.T + np.eye(size),
+    }
+    return joint | {"df": df, "ratio": ratio, "as_published": as_published, "alpha": alpha}
 
 
 @st.composite
@@ -165,9 +174,9 @@ def _bootstraps(draw: st.DrawFn) -> Values:
     data = practice_cohort(
         draw(seeds()), 200, practices=40, binary=flag(), common=flag(), missing=flag()
     )
-    return _call(
+    return cohort_call(
         data,
-        draw(st.lists(st.sampled_from(_METHODS[1:6]), min_size=2, max_size=2, unique=True)),
+        draw(st.lists(st.sampled_from(METHODS[1:6]), min_size=2, max_size=2, unique=True)),
         covariates=["w1"],
         cluster="practice" if flag() else None,
         as_published=flag(),
@@ -177,15 +186,12 @@ def _bootstraps(draw: st.DrawFn) -> Values:
 
 
 def _bootstrap_cases() -> list[Case]:
-    call = partial(_call, practice_cohort(8, 400, practices=40), replicates=20, seed=1)
+    call = partial(cohort_call, practice_cohort(8, 400, practices=40), replicates=20, seed=1)
     return [
-        Case("every-method-by-practice", call(_METHODS[1:], cluster="practice")),
+        Case("every-method-by-practice", call(METHODS[1:], cluster="practice")),
         Case("equation-9", call(["CaT", "CF", "DiD"], as_published=True)),
+        Case("twins-by-practice", call(METHODS[3:6], cluster="practice", as_published=True)),
     ]
-
-
-def _wide_call(n: int, **options: Any) -> Values:
-    return _call(practice_cohort(1, n, practices=max(n // 100, 50)), _METHODS[1:], **options)
 
 
 def _prescriptions(seed: int, n: int, practices: int, days: int) -> Values:
@@ -221,23 +227,55 @@ def _estimator_pair(name: str, conventions: list[Any], tolerances: Any, **more: 
         recorded_examples=6,
         packages=_PACKAGES,
         conditions=_CONDITIONS,
-        context=["coefficient"],
-        benchmarks=[Benchmark(partial(_wide_call, as_published=conventions[0]), [500, 20_000])],
+        context=["coefficient", "condition"],
         **more,
     )
 
 
+def _shaped(sizes: dict[str, list[int]], **options: Any) -> list[Benchmark]:
+    return [
+        Benchmark(partial(timed_call, shape=shape, **options), each, label=shape)
+        for shape, each in sizes.items()
+    ]
+
+
+def _q_tolerances(error: str, power: float) -> dict[str, Close]:
+    def growth(r: Values) -> float:
+        return r["condition"] ** power
+
+    return {
+        "q": Close(
+            1e-6,
+            reason=f"{error}, grown by inversion",
+            scale=lambda r: np.fmax(r["q"], 1) * growth(r),
+        ),
+        "p_value": Close(1e-6, reason="follows from Q", scale=growth),
+    }
+
+
 _STACKED = "R's side differentiates the stacked equations numerically"
+_DEFAULT = {
+    "estimate": Close(1e-9, reason="the same iterations", scale=lambda r: r["std_error"]),
+    "std_error": Close(1e-6, reason=_STACKED),
+}
 
 PAIRS = [
     _estimator_pair(
         "default",
         [False],
         {
-            "estimate": Close(1e-9, reason="the same iterations", scale=lambda r: r["std_error"]),
-            "std_error": Close(1e-6, reason=_STACKED),
+            **_DEFAULT,
             "f_*": Close(1e-6, 1e-9, reason=_STACKED),
+            "conf_high": Close(1e-5, reason=_STACKED, scale=lambda r: r["std_error"]),
+            "correlation": Close(0, 1e-6, reason=_STACKED),
+            **_q_tolerances("the covariance's error", 1),
         },
+        benchmarks=[
+            Benchmark(timed_call, [200, 20_000]),
+            Benchmark(timed_call, [200, 20_000], label="polars", prepare=as_polars),
+            *_shaped({"missing values": [200, 20_000], "rare outcome": [2000, 20_000]}),
+            *_shaped({"few clusters": [400, 5000]}),
+        ],
         r_call='margins(glm(y ~ x + w, binomial, data), variables = "x", change = c(0, 1))',
         python_call='pi.corrected_as_treated(data, outcome="y", treatment="x", covariates=["w"])',
     ),
@@ -249,6 +287,10 @@ PAIRS = [
             "std_error": Close(1e-4, reason="rounding in margins' Jacobian, whose step is 1e-7"),
             "f_*": Close(1e-9, 1e-12, reason="the same iterations"),
         },
+        benchmarks=[
+            Benchmark(partial(timed_call, as_published=True), [200, 20_000]),
+            *_shaped({"wide": [1000, 2000], "many levels": [3000]}, as_published=True),
+        ],
         situations={"steep": lambda _, r: r["coefficient"].abs().max() > 20},
         r_call='margins(glm(y ~ xhat + w, data = data), variables = "xhat")',
         python_call='pi.instrumental_variable(data, outcome="y", treatment="x", instrument="z", '
@@ -261,12 +303,7 @@ PAIRS = [
         {
             "draws": Close(1e-6, 1e-9, reason="margins takes a central difference"),
             "correlation": Close(0, 1e-6, reason="follows from the draws"),
-            "q": Close(
-                1e-6,
-                reason="the draws' error, grown by inverting their covariance",
-                scale=lambda r: max(r["q"], 1) * r["condition"] ** 0.5,
-            ),
-            "p_value": Close(1e-6, reason="follows from Q", scale=lambda r: r["condition"] ** 0.5),
+            **_q_tolerances("the draws' error", 0.5),
         },
         cases=_bootstrap_cases,
         strategy=_bootstraps(),
@@ -285,10 +322,45 @@ PAIRS = [
         },
         context=["condition"],
         benchmarks=[
-            Benchmark(partial(_wide_call, cluster="practice", replicates=10, seed=1), [500, 5000])
+            Benchmark(partial(timed_call, cluster="practice", replicates=10, seed=1), [500, 5000])
         ],
         r_call="mahalanobis(estimates, centre, cov(draws))",
-        python_call='pi.triangulate(data, ..., seed=1).heterogeneity(["CaT", "CF", "DiD"])',
+        python_call="pi.triangulate(data, ..., seed=1).heterogeneity(as_published=True)",
+    ),
+    Pair(
+        "triangulate/alone",
+        _each_alone,
+        tool("each_alone", "triangulation.R"),
+        _DEFAULT,
+        cases=lambda: {"every-method": cohort_call(practice_cohort(10))},
+        strategy=seeds().map(lambda seed: cohort_call(practice_cohort(seed), METHODS[:6])),
+        recorded_examples=0,
+        packages=_PACKAGES,
+        conditions=_CONDITIONS,
+        r_call="lm(y ~ period * (x + w), both_periods)",
+        python_call='pi.difference_in_differences(data, outcome="y", prior_outcome="y0", ...)',
+    ),
+    Pair(
+        "triangulate/q",
+        _q_table,
+        tool("q_table", "triangulation.R"),
+        Close(1e-10, 1e-12, reason="closed forms, by other decompositions"),
+        cases=lambda: {
+            "known": _q_call(1, 4, np.inf, False, False),
+            "estimated-ratios": _q_call(2, 3, 7.5, True, False, 0.2),
+            "equation-9": _q_call(3, 3, 7.5, False, True, 0.6),
+        },
+        strategy=st.builds(
+            _q_call,
+            seeds(),
+            st.integers(2, 6),
+            st.sampled_from([6.0, 40.0, np.inf]),
+            st.booleans(),
+            st.booleans(),
+        ),
+        recorded_examples=2,
+        r_call="mahalanobis(estimates, centre, covariance)",
+        python_call="pi.heterogeneity(estimates).tidy()",
     ),
     Pair(
         "triangulate/preference",
@@ -302,7 +374,7 @@ PAIRS = [
         strategy=st.builds(
             _prescriptions, seeds(), st.integers(13, 60), st.integers(1, 12), st.integers(1, 50)
         ),
-        benchmarks=[Benchmark(lambda n: _prescriptions(1, n, n // 50, 1000), [20_000, 500_000])],
+        benchmarks=[Benchmark(lambda n: _prescriptions(1, n, n // 50, 1000), [200, 500_000])],
         r_call="ave(x[order(day)], gp[order(day)], FUN = function(x) tail(x, 1))",
         python_call='pi.preference_instrument(data, treatment="x", cluster="gp", time="day")',
     ),

@@ -11,7 +11,7 @@ import pyimpl as pi
 from r_reference import Case, Close, Pair, RFunction
 from r_reference.pairs import Values
 from r_reference.strategies import seeds
-from r_reference.suite.triangulation import practice_cohort
+from r_reference.suite.triangulation_inputs import practice_cohort
 
 
 def _strength(data: Any, as_published: bool) -> Values:

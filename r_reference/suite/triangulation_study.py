@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference.pairs import Benchmark, Case, Pair, Values
+from r_reference.pairs import Case, Pair, Values
 from r_reference.strategies import seeds
 from r_reference.suite.common import tool
 from r_reference.tolerances import Close
@@ -37,12 +39,46 @@ def _resamples(scenario: int, resamples: int, seed: int) -> Values:
     return {"estimate": resampled(scenario, *drawn, [(True, scenario != 2)])[0].ravel()}
 
 
-def _run(place: tuple[int, int], seed: int, effect: float = 0.1, replicates: int = 1) -> Values:
+def _section_start(section: int, replicates: int, seed: int | None = None) -> Values:
+    from pyimpl.studies.triangulation import cohorts, performance
+
+    found = performance.simulate_section(
+        section, replicates, seed=seed, running=performance.Running()
+    )
+    estimates = [run.estimate for pair in found.values() for run in pair]
+    start = cohorts.SEEDS[2] if seed is None else seed + 1
+    return {
+        "estimate": np.ravel(estimates),
+        "mse_spread": performance.authors_mse_spread(estimates[0]),
+        "first_cohort": pi.triangulation_cohort(section=section, scenario=2, seed=start)
+        .sum()
+        .to_numpy(),
+    }
+
+
+def _first_q(scenario: int, **options: Any) -> Values:
+    from pyimpl.studies.triangulation.similarity import simulate_q
+
+    return {"q": simulate_q(scenario, 1, **options).estimate[0]}
+
+
+def _first_departures() -> Values:
+    from pyimpl.studies.triangulation.departures import simulate_departures
+    from pyimpl.studies.triangulation.performance import Running
+
+    return {
+        "estimate": np.concatenate([run.estimate[0] for run in simulate_departures(Running(), 1)])
+    }
+
+
+def replicates_call(
+    place: tuple[int, int], seed: int, effect: float = 0.1, replicates: int = 1
+) -> Values:
     names = ("section", "scenario", "effect", "replicates", "seed")
     return dict(zip(names, (*place, effect, replicates, seed), strict=True))
 
 
-def _resampling(scenario: int, seed: int, resamples: int) -> Values:
+def resamples_call(scenario: int, seed: int, resamples: int) -> Values:
     return {"scenario": scenario, "resamples": resamples, "seed": seed}
 
 
@@ -56,18 +92,15 @@ PAIRS = [
             "std_error": Close(3e-5, reason="rounding in margins' Jacobian, whose step is 1e-7"),
         },
         cases=[
-            Case("section-{}-scenario-{}".format(*place), _run(place, seed))
+            Case("section-{}-scenario-{}".format(*place), replicates_call(place, seed))
             for seed, place in enumerate(_SCENARIOS)
         ]
-        + [Case("first-of-table-2", _run((3, 1), 6015, replicates=2))],
-        strategy=st.builds(_run, st.sampled_from(_SCENARIOS), seeds(), st.sampled_from([0.1, 0.0])),
+        + [Case("first-of-table-2", replicates_call((3, 1), 6015, replicates=2))],
+        strategy=st.builds(
+            replicates_call, st.sampled_from(_SCENARIOS), seeds(), st.sampled_from([0.1, 0.0])
+        ),
         recorded_examples=2,
         packages=["margins"],
-        benchmarks=[
-            Benchmark(
-                partial(_run, (3, 4), 1, 0.1), [1, 1000], target=170, r_size=3, label="Table 2"
-            )
-        ],
         r_call="replicate(1000, analyse(draw()))",
         python_call="pi.monte_carlo(analyse, 1000, draw=draw, seed=1)",
     ),
@@ -76,14 +109,47 @@ PAIRS = [
         _resamples,
         tool("simulate_resamples", _FILE),
         {"estimate": Close(1e-7, 2e-8, reason="resamples start from the first one's fit")},
-        cases=[Case(f"scenario-{k}", _resampling(k, 6015, 2)) for k in (1, 2, 3, 5)],
-        strategy=st.builds(_resampling, st.sampled_from([1, 2, 3, 5]), seeds(), st.just(2)),
+        cases=[Case(f"scenario-{k}", resamples_call(k, 6015, 2)) for k in (1, 2, 3, 5)],
+        strategy=st.builds(resamples_call, st.sampled_from([1, 2, 3, 5]), seeds(), st.just(2)),
         recorded_examples=2,
         packages=["margins"],
-        benchmarks=[
-            Benchmark(partial(_resampling, 3, 1), [2, 500], target=600, r_size=4, label="Table 3")
-        ],
         r_call="replicate(500, analyse(data[sample(5000, replace = TRUE), ]))",
         python_call="pi.bootstrap(analyse, data, replicates=500, seed=1)",
+    ),
+    Pair(
+        "triangulate/sections",
+        _section_start,
+        tool("section_start", _FILE),
+        {"*": _ESTIMATE},
+        cases={
+            "table-2": {"section": 3, "replicates": 2},
+            "table-4-on-another-seed": {"section": 4, "replicates": 3, "seed": 5},
+        },
+        packages=["margins"],
+        r_call="the first replicates of each scenario, on the authors' streams",
+        python_call="rparity reproduce triangulation/2",
+    ),
+    Pair(
+        "triangulate/first-q",
+        _first_q,
+        tool("first_q", _FILE),
+        Close(1e-5, 1e-6, reason="the resamples' error of 2e-8, over their spread of 0.02"),
+        cases={
+            "table-3": {"scenario": 2, "resamples": 4, "departures": False},
+            "departures": {"scenario": 5, "resamples": 4, "departures": True},
+        },
+        packages=["margins"],
+        r_call="the first run of Table 3, with few resamples",
+        python_call="rparity reproduce triangulation/3",
+    ),
+    Pair(
+        "triangulate/departures",
+        _first_departures,
+        tool("first_departures", _FILE),
+        {"estimate": _ESTIMATE},
+        cases={"first-replicates": {}},
+        packages=["margins", "MatchIt"],
+        r_call="the first replicate of each rerun with one thing changed",
+        python_call="rparity reproduce triangulation/text",
     ),
 ]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from r_reference.published import read_published
 from r_reference.suite.triangulation_printed import FOLDER, SOURCE, rate_limits
-from r_reference.tables import Computed, Place, Table, TableRun
+from r_reference.suite.triangulation_study import replicates_call, resamples_call
+from r_reference.tables import Computed, Place, Table, TableBenchmark, TableRun, Workload
 from r_reference.tolerances import MonteCarlo, Printed
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 _PERFORMANCE = ("bias", "S.E.", "MSE", "coverage", "T1E")
 _ERRORS = ("MCSE(bias)", "MCSE(MSE)", "MCSE(coverage)", "MCSE(T1E)")
-_REPLICATES, _RUNS = 1000, 500
+_REPLICATES, _RUNS, _RESAMPLES = 1000, 500, 500
 _Z = 4.5
 _BY_CHANCE = MonteCarlo(
     _Z, reason="other replicates; one of 450 cells strays so far in 1 run of 300"
@@ -29,8 +30,8 @@ _BY_CHANCE = MonteCarlo(
 Measure = tuple[float, float]
 """A value, and the SE of its difference from one measured on the paper's replicates."""
 
-# Tables 2 and 9 summarise the same replicates, and so do 4 and 10.
-_finished: dict[tuple[int, int, int | None], dict[int, tuple[Replicates, Replicates]]] = {}
+# Tables 2 and 9 summarise the same replicates, and so do 4 and 10. Each leaves them for the other.
+_left_for: dict[tuple[object, ...], dict[int, tuple[Replicates, Replicates]]] = {}
 
 
 def _running(run: TableRun) -> Running:
@@ -120,11 +121,13 @@ def _performance(section: int, measures: tuple[str, ...], run: TableRun) -> dict
     size, papers_own = _size(run, _REPLICATES)
     if size != _REPLICATES:
         run.note("S.E. and MCSE cells are scaled to the paper's 1,000 replicates")
-    key = section, size, run.seed
-    if key not in _finished or run.checkpoint:
-        _finished[key] = simulate_section(section, size, seed=run.seed, running=_running(run))
+    finished = _left_for.pop((measures, section, size, run.seed), None)
+    if finished is None or run.checkpoint:
+        finished = simulate_section(section, size, seed=run.seed, running=_running(run))
+        other = _ERRORS if measures == _PERFORMANCE else _PERFORMANCE
+        _left_for[other, section, size, run.seed] = finished
     cells = {}
-    for scenario, runs in _finished[key].items():
+    for scenario, runs in finished.items():
         _report(run, f"Scenario {scenario}", *runs)
         for method, found in _by_method(*runs).items():
             for measure in measures:
@@ -197,8 +200,32 @@ def _table_3_departures(run: TableRun) -> dict[Place, Computed]:
     return cells
 
 
+def _cohorts_in_r(places: list[tuple[int, int]], each: int, replicates: int) -> list[Workload]:
+    """Each place stands for ``each`` scenarios whose models have as many terms."""
+    return [
+        Workload("triangulate/replicates", replicates_call(place, 1), 2 * each * replicates)
+        for place in places
+    ]
+
+
+def _resamples_in_r(scenarios: list[int], runs: int) -> list[Workload]:
+    return [
+        Workload("triangulate/resamples", resamples_call(scenario, 1, 4), runs * _RESAMPLES / 4)
+        for scenario in scenarios
+    ]
+
+
+_SECTION_3 = TableBenchmark([20, 400], partial(_cohorts_in_r, [(3, 1), (3, 4)], 4), target=170)
+_SECTION_4 = TableBenchmark([20, 500], partial(_cohorts_in_r, [(4, 1)], 3))
+_Q = TableBenchmark([2, 15], partial(_resamples_in_r, [1, 2, 3, 5]), target=600)
+_Q_DEPARTURES = TableBenchmark([2, 15], partial(_resamples_in_r, [1, 5]))
+
+
 def _table(
-    name: str, title: str, compute: Callable[[TableRun], dict[Place, Computed]], quick: bool = True
+    name: str,
+    title: str,
+    compute: Callable[[TableRun], dict[Place, Computed]],
+    benchmark: TableBenchmark | None = None,
 ) -> Table:
     return Table(
         f"triangulation/{name}",
@@ -206,16 +233,24 @@ def _table(
         source=SOURCE,
         published=FOLDER / f"{name}.csv",
         compute=compute,
-        simulated=quick,
+        simulated=benchmark is not None,
+        benchmark=benchmark,
     )
 
 
+_TWO, _FOUR = partial(_performance, 3), partial(_performance, 4)
+
 TABLES = [
-    _table("2", "CaT, IV, CF and DiD in eight scenarios", partial(_performance, 3, _PERFORMANCE)),
-    _table("3", "Rejection rates of the Q test", _table_3),
-    _table("4", "POA-IV and POA-CF in three scenarios", partial(_performance, 4, _PERFORMANCE)),
-    _table("9", "Monte Carlo SEs of Table 2", partial(_performance, 3, _ERRORS)),
-    _table("10", "Monte Carlo SEs of Table 4", partial(_performance, 4, _ERRORS)),
-    _table("text", "Cells recomputed where text, code and tables differ", _departures, quick=False),
-    _table("3-text", "Table 3 recomputed where text and code differ", _table_3_departures),
+    _table("2", "CaT, IV, CF and DiD in eight scenarios", partial(_TWO, _PERFORMANCE), _SECTION_3),
+    _table("3", "Rejection rates of the Q test", _table_3, _Q),
+    _table("4", "POA-IV and POA-CF in three scenarios", partial(_FOUR, _PERFORMANCE), _SECTION_4),
+    _table("9", "Monte Carlo SEs of Table 2", partial(_TWO, _ERRORS), _SECTION_3),
+    _table("10", "Monte Carlo SEs of Table 4", partial(_FOUR, _ERRORS), _SECTION_4),
+    _table("text", "Cells recomputed where text, code and tables differ", _departures),
+    _table(
+        "3-text",
+        "Table 3 recomputed where text and code differ",
+        _table_3_departures,
+        _Q_DEPARTURES,
+    ),
 ]

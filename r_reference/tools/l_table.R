@@ -74,16 +74,135 @@ exact_l_table <- function(estimate, p_treatment, p_outcome, model, rho_tu, rho_y
   list(rho_yt = rho_yt, adjusted = (if (model == "logistic") exp else identity)(coef(fit)[["t"]]))
 }
 
-weighted_odds_ratios <- function(formula, data, outcome) {
+# Least squares on T and U, from the covariances that the latent model implies.
+linear_effect <- function(estimate, p_treatment, per_rho, rho_tu, rho_yu, rho_yt) {
+  if (det(matrix(c(1, rho_yt, rho_yu, rho_yt, 1, rho_tu, rho_yu, rho_tu, 1), 3)) <= 0) return(NaN)
+  variance <- p_treatment * (1 - p_treatment)
+  shared <- rho_tu * dnorm(qnorm(p_treatment))
+  solve(matrix(c(variance, shared, shared, 1), 2), c(estimate * variance, rho_yu * per_rho))[1]
+}
+
+# A function of the two labelled correlations.
+surface_of <- function(estimate, model, p_treatment, p_outcome = NULL, sd_outcome = NULL,
+                       labels = "biserial") {
+  latent <- function(p) {
+    if (labels == "biserial" || is.null(p)) 1 else sqrt(p * (1 - p)) / dnorm(qnorm(p))
+  }
+  exact <- function(tu, yu) exact_l_table(estimate, p_treatment, p_outcome, model, tu, yu)
+  at_latent <- function(tu, yu) exact(tu, yu)$adjusted
+  if (model == "linear") {
+    per_rho <- if (is.null(p_outcome)) sd_outcome else dnorm(qnorm(p_outcome))
+    rho_yt <- if (!is.null(p_outcome)) exact(0, 0)$rho_yt else
+      estimate * p_treatment * (1 - p_treatment) / (sd_outcome * dnorm(qnorm(p_treatment)))
+    at_latent <- function(tu, yu) {
+      if (max(abs(c(tu, yu))) < 1) linear_effect(estimate, p_treatment, per_rho, tu, yu, rho_yt) else NaN
+    }
+  }
+  function(tu, yu) at_latent(tu * latent(p_treatment), yu * latent(p_outcome))
+}
+
+# The estimate, its SE, its limits, and Wald's limits at 80%.
+look_up <- function(estimate, conf_int, model, rho_tu, rho_yu, level = 0.95, ...) {
+  found <- sapply(c(estimate, unlist(conf_int)), function(b) surface_of(b, model, ...)(rho_tu, rho_yu))
+  scale <- if (model == "logistic") list(log, exp) else list(identity, identity)
+  se <- diff(scale[[1]](found[2:3])) / (2 * qnorm((1 + level) / 2))
+  unname(c(found[1], se, found[2:3], scale[[2]](scale[[1]](found[1]) + qnorm(c(0.1, 0.9)) * se)))
+}
+
+# A linear table is linear in rho_yu, so its roots are exact and its extremes lie on two edges.
+linear_l_table <- function(estimate, conf_int, rho_tu, rho_yu, level = 0.95, ...) {
+  surface <- surface_of(estimate, "linear", ...)
+  axis <- -9:9 / 10
+  boundary <- function(f) sapply(axis, function(tu) {
+    near <- c(f(tu, 0), f(tu, 1e-3))
+    root <- 1e-3 * near[1] / -diff(near)
+    if (is.finite(root) && abs(root) < 1 && !is.nan(f(tu, root))) root else NaN
+  })
+  extreme <- function(sign) {
+    tried <- do.call(rbind, lapply(rho_yu, function(yu) {
+      inner <- optimize(function(tu) sign * surface(tu, yu), rho_tu, tol = 1e-10)$minimum
+      cbind(c(rho_tu, inner), yu)
+    }))
+    unname(tried[which.min(sign * mapply(surface, tried[, 1], tried[, 2])), ])
+  }
+  at <- function(rho) look_up(estimate, conf_int, "linear", rho[1], rho[2], level, ...)
+  list(
+    table = sapply(axis, function(tu) sapply(axis, surface, tu = tu)),
+    located = at(c(rho_tu[1], rho_yu[2])),
+    range = rbind(c(extreme(1), at(extreme(1))[c(1, 3, 4)]), c(extreme(-1), at(extreme(-1))[c(1, 3, 4)])),
+    boundary = cbind(boundary(surface), boundary(surface_of(conf_int[[1 + (estimate < 0)]], "linear", ...)))
+  )
+}
+
+e_of <- function(ratio) {
+  ratio <- pmax(ratio, 1 / ratio)
+  ratio + sqrt(ratio * (ratio - 1))
+}
+
+e_values <- function(estimate, conf_int = NULL, measure = "RR", rare = TRUE, true = 1) {
+  as_risk <- switch(if (rare) "RR" else measure,
+    RR = identity, OR = sqrt, HR = function(hr) (1 - 0.5^sqrt(hr)) / (1 - 0.5^sqrt(1 / hr))
+  )
+  limits <- as_risk(as.numeric(conf_int)) / as_risk(true)
+  limit <- if (!length(limits)) NaN else if (prod(log(limits)) <= 0) 1 else min(e_of(limits))
+  list(e_value = c(e_of(as_risk(estimate) / as_risk(true)), limit), risk_ratio = as_risk(estimate))
+}
+
+# The L-table of a fitted regression's first slope, and for an odds ratio its E-values and null.
+from_regression <- function(formula, data, model, weights, level = 0.95) {
+  data$w <- data[[weights]]
+  family <- switch(model, logistic = binomial(), probit = binomial("probit"), linear = gaussian())
+  fit <- glm(as.formula(formula), family, data, weights = w)
+  critical <- qt((1 + level) / 2, if (model == "linear") fit$df.residual else Inf)
+  b <- unname(coef(fit)[2] + c(0, -1, 1) * critical * sqrt(vcov(fit)[2, 2]))
+  if (model == "logistic") b <- exp(b)
+  mean_y <- weighted.mean(fit$y, data$w)
+  known <- c(
+    list(model = model, p_treatment = weighted.mean(model.matrix(fit)[, 2], data$w)),
+    if (all(fit$y %in% 0:1)) list(p_outcome = mean_y) else
+      list(sd_outcome = sqrt(weighted.mean((fit$y - mean_y)^2, data$w)))
+  )
+  result <- list(located = do.call(look_up, c(list(b[1], b[-1], rho_tu = 0.4, rho_yu = 0.2, level = level), known)))
+  if (model != "logistic") return(result)
+  null <- function(ratio) {
+    surface <- do.call(surface_of, c(list(ratio), known))
+    uniroot(function(yu) surface(0.6, yu) - 1, c(-0.3, 0.7), tol = 1e-10)$root
+  }
+  c(result, e_values(b[1], b[-1], "OR", FALSE)["e_value"], list(boundary = sapply(b[1:2], null)))
+}
+
+odds_ratio_fits <- function(formula, data, outcome) {
   propensity <- glm(as.formula(formula), binomial, data)
   e <- fitted(propensity)
   rows <- data.frame(y = data[[outcome]], t = propensity$y)
   rows$w <- pmin(e, 1 - e) / ifelse(rows$t == 1, e, 1 - e)
-  crude <- glm(y ~ t, binomial, rows)
   design <- survey::svydesign(~1, weights = ~w, data = rows)
-  weighted <- survey::svyglm(y ~ t, design, family = quasibinomial())
   list(
-    crude = unname(exp(c(coef(crude)[2], confint.default(crude)[2, ]))),
-    weighted = unname(exp(c(coef(weighted)[2], confint(weighted)[2, ])))
+    crude = glm(y ~ t, binomial, rows),
+    weighted = survey::svyglm(y ~ t, design, family = quasibinomial()), rows = rows
   )
+}
+
+weighted_odds_ratios <- function(..., fits = odds_ratio_fits(...)) {
+  list(
+    crude = unname(exp(c(coef(fits$crude)[2], confint.default(fits$crude)[2, ]))),
+    weighted = unname(exp(c(coef(fits$weighted)[2], confint(fits$weighted)[2, ])))
+  )
+}
+
+# A row for each outcome, in the shape of the paper's Table 2.
+whole_analysis <- function(formula, data, outcomes, rho_tu, rho_yu, rare = FALSE, ...) {
+  list(table = unname(t(sapply(unlist(outcomes), function(outcome) {
+    fits <- odds_ratio_fits(formula, data, outcome)
+    ratios <- weighted_odds_ratios(fits = fits)
+    columns <- lapply(names(ratios), function(kind) {
+      e_value <- e_values(ratios[[kind]][1], measure = "OR", rare = rare)$e_value[1]
+      c(ratios[[kind]], coef(summary(fits[[kind]]))[2, 4], e_value)
+    })
+    located <- with(na.omit(fits$rows), look_up(
+      ratios$weighted[1], ratios$weighted[-1], "logistic", rho_tu, rho_yu[[outcome]],
+      p_treatment = weighted.mean(t, w), p_outcome = weighted.mean(y, w), ...
+    ))
+    c(unlist(columns), located[c(1, 3, 4)])
+  }))))
 }

@@ -11,6 +11,7 @@ visit_process <- function(rows, ...) {
   curve <- suppressWarnings(basehaz(fit, centered = FALSE))
   risk <- if (length(coef(fit))) exp(predict(fit, type = "lp", reference = "zero")) else 1
   list(
+    fit = fit,
     risk = rep_len(risk, nrow(rows)),
     cumulative = stepfun(curve$time, c(0, curve$hazard)),
     jump = function(time) diff(c(0, curve$hazard))[match(time, curve$time)]
@@ -29,17 +30,17 @@ optimal <- function(w, xi) mean(w) + min(1, sqrt(xi / sum((w - mean(w))^2))) * (
 # One row for each subject and outcome time at which the subject is at risk.
 weighted_risk_sets <- function(rows, confounders, baseline = NULL, latency = 0,
                                weighting = "stabilized", xi = 0.001, per_risk_set = FALSE,
-                               dose_terms = NULL, as_published = FALSE) {
+                               dose_terms = NULL, as_published = FALSE,
+                               outcomes = sort(unique(rows$stop[rows$event == 1])), ...) {
   observed <- visit_process(rows, baseline, confounders, "factor(dose)")
   experimental <- visit_process(rows, baseline)
   shared <- c(baseline, dose_terms, if (!as_published) "factor(dose)")
   visits <- rows$visit == 1
   intensity <- function(process) process$risk[visits] * process$jump(rows$stop[visits])
-  at_visit <- numeric(nrow(rows))
-  at_visit[visits] <- log(intensity(experimental) * dose_probability(rows, shared)) -
-    log(intensity(observed) * dose_probability(rows, shared, confounders))
+  at_visit <- by_dose <- numeric(nrow(rows))
+  by_dose[visits] <- log(dose_probability(rows, shared) / dose_probability(rows, shared, confounders))
+  at_visit[visits] <- log(intensity(experimental) / intensity(observed)) + by_dose[visits]
 
-  outcomes <- sort(unique(rows$stop[rows$event == 1]))
   rows$row <- seq_len(nrow(rows))
   split <- survSplit(Surv(start, stop, event) ~ ., rows, cut = outcomes)
   exposure_to <- function(process) {
@@ -70,7 +71,27 @@ weighted_risk_sets <- function(rows, confounders, baseline = NULL, latency = 0,
     }
     split[[paste0("cumulative_", dose)]] <- amount
   }
-  list(split = split, terms = c(baseline, paste0("cumulative_", doses)))
+  list(
+    split = split, terms = c(baseline, paste0("cumulative_", doses)), visit_fit = observed$fit,
+    dose_weight = exp(ave(by_dose, rows$id, FUN = cumsum))
+  )
+}
+
+# The weights at the end of each row, and their spread at `times`, or at six even ones.
+weight_paths <- function(rows, times = seq(min(rows$start), max(rows$stop), length.out = 7)[-1], ...) {
+  sets <- weighted_risk_sets(rows, ..., outcomes = sort(unique(c(times, rows$stop))))
+  split <- sets$split
+  weight <- split$w[split$stop == rows$stop[split$row]]
+  spread <- t(sapply(times, function(time) {
+    w <- split$w[split$stop == time]
+    c(time, length(w), sum(w)^2 / sum(w^2), mean(w), quantile(w, c(0, 0.05, 1:3 / 4, 0.95, 1)))
+  }))
+  list(
+    ends = cbind(rows$id, rows$stop, weight / sets$dose_weight, sets$dose_weight, weight,
+                 deparse.level = 0),
+    spread = unname(spread),
+    visit_model = unname(cbind(coef(sets$visit_fit), sqrt(diag(sets$visit_fit$var))))
+  )
 }
 
 outcome_fit <- function(risk_sets) {
@@ -82,11 +103,12 @@ outcome_fit <- function(risk_sets) {
   list(coefficients = estimates, std_error = sqrt(diag(fit$var)) + 0 * estimates)
 }
 
-marginal_structural_fit <- function(...) {
-  risk_sets <- weighted_risk_sets(...)
+# A number in place of the rows stands for so many subjects of the paper's scenario 2.
+marginal_structural_fit <- function(rows, ...) {
+  risk_sets <- weighted_risk_sets(if (is.numeric(rows)) paper_rows(rows, 1, 0.5, 3) else rows, ...)
   split <- risk_sets$split
   means <- as.vector(tapply(split$w, rank(split$stop, ties.method = "min"), mean))
-  c(outcome_fit(risk_sets), list(mean_weights = means))
+  c(outcome_fit(risk_sets), list(mean_weights = means, mean_weight = mean(split$w)))
 }
 
 # For timing: the weights and split rows are kept from the first call with these rows.
@@ -125,4 +147,28 @@ simulate_histories <- function(n, eta, phi0, phi1, zeta, theta, tau, latency, ma
     rows
   }
   as.list(as.data.frame(do.call(rbind, lapply(seq_len(n), history_of))))
+}
+
+paper_rows <- function(n, by_x, by_dose, seed) {
+  as.data.frame(simulate_histories(
+    n, c(-3, by_x, by_dose, by_dose), c(0, 0), c(by_x, by_x), c(-1, 0.1, 0.1),
+    c(0, -0.25, -0.5, 1), 6, 0, 100, seed
+  ))
+}
+
+# One replicate of the paper's simulation, and a small sample of its experimental regime.
+study_replicate <- function(scenario, seed) {
+  fit <- function(weighting, rows) {
+    outcome_fit(weighted_risk_sets(rows, "x", weighting = weighting, as_published = TRUE))
+  }
+  fits <- lapply(c("none", "stabilized", "truncated"), fit, paper_rows(200, scenario / 2, 0.5, seed))
+  fits <- c(fits, list(fit("none", paper_rows(200, 0, 0, seed))))
+  sapply(names(fits[[1]]), function(name) c(sapply(fits, `[[`, name)), simplify = FALSE)
+}
+
+# Optimal weights within groups, by their closed form.
+grouped_weights <- function(weights, by, xi = 0.001, method = "projection") {
+  truncated <- function(w) pmin(w, max(optimal(quantile(w, 0:10 / 10), xi)))
+  projected <- function(w) optimal(w, xi)
+  list(weights = ave(weights, by, FUN = if (method == "deciles") truncated else projected))
 }

@@ -19,7 +19,7 @@ model_terms <- function(method, setup) {
   switch(method,
     aT = list(second = "X"),
     CaT = list(second = c(w, z, y0, "X")),
-    PSM = list(score = c(w, z, y0), second = c(w, z, y0, "X")),
+    PSM = list(score = c(setup$matching_covariates, z, y0), second = c(w, z, y0, "X")),
     IV = list(first = standard, second = c(w, y0, "Xhat")),
     CF = list(first = standard, second = c(w, y0, "delta", "deltaZ", "X")),
     DiD = list(second = c(
@@ -132,35 +132,41 @@ stacked_influence <- function(fit, estimate) {
     sqrt((rows - 1) / (rows - ncol(x2)))
 }
 
-clustered <- function(influence, group) {
-  totals <- rowsum(influence, group)
-  sum(totals^2) * length(totals) / (length(totals) - 1)
+# Each group's total, scaled so that their squares add up to the clustered variance.
+group_totals <- function(influence, group, groups = unique(group)) {
+  present <- length(unique(group))
+  c(tapply(influence, factor(group, groups), sum, default = 0)) * sqrt(present / (present - 1))
 }
 
+clustered <- function(influence, group) sum(group_totals(influence, group)^2)
+
+# The variance, and each cluster's share in the error, from which the correlations come.
 default_variance <- function(fit, estimate, data, setup) {
   influence <- stacked_influence(fit, estimate)
   groups <- unique(data$G)
   matched <- fit$method == "PSM"
+  shares <- group_totals(influence, fit$data$G, groups)
   variance <- if (setup$clustered && length(groups) < 50) {
     rest <- if (matched) fit$data else data
-    without <- sapply(groups, function(group) {
+    shares <- sapply(groups, function(group) {
       refit <- fit_method(fit$method, rest[rest$G != group, ], setup, matched)
       at <- function(value) {
         predict(refit$second, replace(refit$data, refit$target, value), type = "response")
       }
-      mean((at(1) - at(0))[refit$data$averaged])
+      mean((at(1) - at(0))[refit$data$averaged]) - estimate
     })
-    sum((without - estimate)^2) * (length(groups) - 1) / length(groups)
+    sum(shares^2) * (length(groups) - 1) / length(groups)
   } else if (is.null(fit$first) && fit$second$family$family == "gaussian") {
     sandwich::vcovCL(fit$second, cluster = fit$data$G, type = "HC1")[fit$target, fit$target]
   } else {
-    clustered(influence, fit$data$G)
+    sum(shares^2)
   }
-  if (!matched) return(variance)
-  by_pair <- clustered(influence, fit$data$subclass)
-  if (!setup$clustered) return(by_pair)
-  by_both <- clustered(influence, paste(fit$data$subclass, fit$data$G))
-  max(by_pair + variance - by_both, by_pair, variance)
+  if (matched) {
+    by_pair <- clustered(influence, fit$data$subclass)
+    by_both <- clustered(influence, paste(fit$data$subclass, fit$data$G))
+    variance <- if (setup$clustered) max(by_pair + variance - by_both, by_pair, variance) else by_pair
+  }
+  list(variance = variance, shares = unname(shares))
 }
 
 instrument_strength <- function(fit, setup) {
@@ -185,33 +191,69 @@ instrument_strength <- function(fit, setup) {
 
 read_call <- function(data, outcome, treatment, covariates = NULL, instrument = NULL,
                       prior_outcome = NULL, prior_covariates = covariates, cluster = NULL,
+                      matching_covariates = covariates,
                       link = "logit", adjust_for_instrument = FALSE,
-                      adjust_for_prior_outcome = FALSE, as_published = FALSE) {
+                      adjust_for_prior_outcome = FALSE, as_published = FALSE, family = NULL) {
   roles <- list(Y = outcome, X = treatment, Z = instrument, Y0 = prior_outcome, G = cluster)
   covariates <- unlist(covariates)
   prior_covariates <- unlist(prior_covariates)
-  data <- prepare_cohort(data, Filter(length, roles), union(covariates, prior_covariates))
+  used <- unique(c(covariates, prior_covariates, unlist(matching_covariates)))
+  data <- prepare_cohort(data, Filter(length, roles), used)
   if (is.null(cluster)) data$G <- seq_len(nrow(data))
   list(
     data = data, covariates = covariates, prior_covariates = prior_covariates, link = link,
+    matching_covariates = unlist(matching_covariates),
     adjust_z = adjust_for_instrument, adjust_y0 = adjust_for_prior_outcome,
-    published = as_published, binary = all(data$Y %in% 0:1), clustered = !is.null(cluster)
+    published = as_published, clustered = !is.null(cluster),
+    binary = is.null(family) && all(data$Y %in% 0:1)
   )
+}
+
+q_statistic <- function(estimates, covariance, published = FALSE) {
+  weights <- if (published) 1 / diag(covariance) else solve(covariance, rep(1, length(estimates)))
+  mahalanobis(estimates, rep(weighted.mean(estimates, weights), length(estimates)), covariance)
+}
+
+hotelling_p <- function(q, df, freedom) {
+  pf(q * (freedom - df + 1) / (freedom * df), df, freedom - df + 1, lower.tail = FALSE)
+}
+
+without_twins <- function(fits, n) {
+  nearly_all <- !is.null(fits$PSM) && nrow(fits$PSM$data) > 0.9 * n
+  twins <- c(CF = "IV", `POA-CF` = "POA-IV", PSM = if (nearly_all) "CaT")
+  names(fits)[!twins[names(fits)] %in% names(fits)]
+}
+
+default_inference <- function(fits, estimate, setup) {
+  parts <- Map(default_variance, fits, estimate, list(setup$data), list(setup))
+  std_error <- sqrt(sapply(parts, `[[`, "variance"))
+  correlation <- cov2cor(crossprod(sapply(parts, `[[`, "shares")))
+  freedom <- max(1 / sum(proportions(table(setup$data$G))^2), 2) - 1
+  result <- list(
+    std_error = std_error, correlation = unname(correlation),
+    conf_high = estimate + qt(0.975, freedom) * std_error
+  )
+  kept <- without_twins(fits, nrow(setup$data))
+  if (length(kept) < 2) return(result)
+  q <- q_statistic(estimate[kept], (correlation * outer(std_error, std_error))[kept, kept])
+  c(result, list(
+    q = q, p_value = hotelling_p(q, length(kept) - 1, freedom),
+    condition = kappa(correlation[kept, kept], exact = TRUE)
+  ))
 }
 
 triangulate <- function(methods, ...) {
   setup <- read_call(...)
   fits <- sapply(methods, fit_method, setup$data, setup, simplify = FALSE)
-  effects <- sapply(fits, function(fit) {
-    if (!isFALSE(setup$published)) return(margins_effect(fit, setup))
-    estimate <- margins_effect(fit, setup, se = FALSE)
-    c(estimate, sqrt(default_variance(fit, estimate, setup$data, setup)))
-  })
-  by_method <- function(values) setNames(values, methods)
-  result <- list(
-    estimate = by_method(effects[1, ]), std_error = by_method(effects[2, ]), n = nrow(setup$data),
-    coefficient = by_method(sapply(fits, function(fit) coef(fit$second)[[fit$target]]))
-  )
+  result <- if (isFALSE(setup$published)) {
+    estimate <- sapply(fits, margins_effect, setup, se = FALSE)
+    c(list(estimate = estimate), default_inference(fits, estimate, setup))
+  } else {
+    effects <- sapply(fits, margins_effect, setup)
+    list(estimate = setNames(effects[1, ], methods), std_error = setNames(effects[2, ], methods))
+  }
+  result$n <- nrow(setup$data)
+  result$coefficient <- sapply(fits, function(fit) coef(fit$second)[[fit$target]])
   for (fit in Filter(function(fit) !is.null(fit$first), fits)) {
     strength <- instrument_strength(fit, setup)
     if (strength < 10) warning("weak instrument")
@@ -220,42 +262,53 @@ triangulate <- function(methods, ...) {
   result
 }
 
-q_statistic <- function(estimates, covariance, published) {
-  weights <- if (published) 1 / diag(covariance) else solve(covariance, rep(1, length(estimates)))
-  mahalanobis(estimates, rep(weighted.mean(estimates, weights), length(estimates)), covariance)
+# Each method alone, adjusted for the instrument and the prior outcome wherever it takes them.
+each_alone <- function(methods, ...) {
+  found <- sapply(methods, function(method) {
+    z <- method %in% c("CaT", "PSM", "DiD")
+    one <- triangulate(method, ..., adjust_for_instrument = z, adjust_for_prior_outcome = TRUE)
+    unname(c(one$estimate, one$std_error))
+  })
+  list(estimate = found[1, ], std_error = found[2, ])
 }
 
 joint_bootstrap <- function(methods, replicates, seed, ...) {
   setup <- read_call(...)
-  estimate_all <- function(data) {
-    sapply(methods, function(method) {
-      margins_effect(fit_method(method, data, setup), setup, se = FALSE)
-    })
-  }
-  estimates <- estimate_all(setup$data)
+  fit_all <- function(data) sapply(methods, fit_method, data, setup, simplify = FALSE)
+  estimate_all <- function(fits) sapply(fits, margins_effect, setup, se = FALSE)
+  fits <- fit_all(setup$data)
+  estimates <- estimate_all(fits)
   members <- split(seq_len(nrow(setup$data)), factor(setup$data$G, unique(setup$data$G)))
   set.seed(seed)
   draws <- t(replicate(replicates, {
-    estimate_all(setup$data[unlist(members[sample(length(members), replace = TRUE)]), ])
+    estimate_all(fit_all(setup$data[unlist(members[sample(length(members), replace = TRUE)]), ]))
   }))
-  published <- !isFALSE(setup$published)
-  covariance <- cov(draws)
-  df <- length(methods) - 1
-  freedom <- replicates - 1
-  if (setup$clustered && !published) {
-    effective <- 1 / sum(proportions(lengths(members))^2)
-    covariance <- covariance * effective / (effective - 1)
-    freedom <- 1 / (1 / freedom + 1 / (effective - 1))
-  }
-  q <- q_statistic(estimates, covariance, published)
-  p_value <- if (published) {
-    pchisq(q, df, lower.tail = FALSE)
-  } else {
-    pf(q * (freedom - df + 1) / (freedom * df), df, freedom - df + 1, lower.tail = FALSE)
+  q <- c(equation_9 = q_statistic(estimates, cov(draws), published = TRUE))
+  p_value <- pchisq(q, length(methods) - 1, lower.tail = FALSE)
+  kept <- without_twins(fits, nrow(setup$data))
+  if (!isFALSE(setup$published) && length(kept) > 1) {
+    freedom <- 1 / (1 / (replicates - 1) + setup$clustered / (length(members) - 1))
+    q[["generalised"]] <- q_statistic(estimates[kept], cov(draws[, kept]))
+    p_value[["generalised"]] <- hotelling_p(q[["generalised"]], length(kept) - 1, freedom)
   }
   list(
     draws = unname(draws), correlation = unname(cor(draws)), q = q, p_value = p_value,
     condition = kappa(cor(draws), exact = TRUE)
+  )
+}
+
+# Q for any estimates, with what its table reports.
+q_table <- function(estimate, covariance, df, ratio, as_published, alpha) {
+  weights <- if (as_published) 1 / diag(covariance) else solve(covariance, rep(1, length(estimate)))
+  pooled <- weighted.mean(estimate, weights)
+  q <- q_statistic(estimate, covariance, as_published)
+  k <- length(estimate) - 1
+  known <- as_published || is.infinite(df)
+  critical <- if (known) qchisq(1 - alpha, k) else qf(1 - alpha, k, df - k + 1) * df * k / (df - k + 1)
+  list(
+    statistic = q, df = k, critical_value = critical, similar = q <= critical,
+    p_value = if (known) pchisq(q, k, lower.tail = FALSE) else hotelling_p(q, k, df),
+    pooled = if (ratio) exp(pooled) else pooled
   )
 }
 

@@ -34,7 +34,7 @@ from pyimpl.triangulation.recipes import Recipe, recipe
 from pyimpl.triangulation.stages import Stages, average_effect
 
 
-def simulate_departures(running: Running) -> list[Replicates]:
+def simulate_departures(running: Running, replicates: int = REPLICATES) -> list[Replicates]:
     """Runs on the authors' streams, whose terms are named for what was changed."""
 
     def run(
@@ -43,14 +43,10 @@ def simulate_departures(running: Running) -> list[Replicates]:
         changes: dict[str, Recipe],
         more: Callable[[Patients], dict[str, Any]] | None = None,
         effect: float = EFFECT,
-    ) -> Replicates:
-        return monte_carlo(
-            partial(_analyse, changes, more),
-            REPLICATES,
-            draw=partial(draw_patients, scenario, effect),
-            seed=stream,
-            **running.options(next(iter(changes))),
-        )
+    ) -> Callable[[Running], Replicates]:
+        draw = partial(draw_patients, scenario, effect)
+        study = partial(monte_carlo, partial(_analyse, changes, more), replicates, draw=draw)
+        return partial(_started, partial(study, seed=stream), next(iter(changes)))
 
     third, fourth, stream = SCENARIOS[3], SCENARIOS[4], starting_stream
     plain, augmented = published_recipes(3, 1), published_recipes(4, 1)
@@ -66,7 +62,7 @@ def simulate_departures(running: Running) -> list[Replicates]:
         "first stage without Y0": application("POA-IV"),
     }
     as_in_appendix = replace(third[1], noise=False, logistic=False)
-    return [
+    calls = [
         run(third[1], stream(3, 1), first_scenario, _beyond_recipes),
         run(third[1], stream(3, 1), {"matched patients": application("PSM")}),
         run(third[2], stream(3, 2), {"usual MCSE of the MSE": plain["DiD"]}),
@@ -77,6 +73,11 @@ def simulate_departures(running: Running) -> list[Replicates]:
         run(fourth[1], RStream(SEEDS[1]), {"first thousand cohorts": augmented["CaT"]}),
         run(fourth[1], stream(4, 1), {"Y0 in POA-IV": augmented["POA-IV"]}, effect=0.0),
     ]
+    return running.each(calls, "departures")
+
+
+def _started(study: Callable[..., Replicates], name: str, running: Running) -> Replicates:
+    return study(**running.options(name))
 
 
 def _analyse(

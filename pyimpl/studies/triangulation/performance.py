@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pyimpl.estimates import Floats
 from pyimpl.models.links import LOGIT
 from pyimpl.resampling.montecarlo import monte_carlo, progress_bar
 from pyimpl.resampling.replicates import Replicates
+from pyimpl.resampling.whole_runs import in_workers
 from pyimpl.rng.stream import RStream
 from pyimpl.studies.triangulation.cohorts import (
     EFFECT,
@@ -25,6 +26,8 @@ from pyimpl.studies.triangulation.cohorts import (
 )
 from pyimpl.triangulation.recipes import Recipe, recipe
 from pyimpl.triangulation.stages import Stages
+
+T = TypeVar("T")
 
 REPLICATES = 1000
 METHODS = {3: ("CaT", "IV", "CF", "DiD"), 4: ("CaT", "IV", "CF", "DiD", "POA-IV", "POA-CF")}
@@ -47,6 +50,20 @@ class Running:
             "progress": self.progress,
             "label": name,
         }
+
+    def each(self, calls: Sequence[Callable[[Running], T]], label: str) -> list[T]:
+        """Workers take whole calls, since drawing on one stream is a third of their cost."""
+        if self.jobs == 1:
+            return [call(self) for call in calls]
+        alone, finished = Running(checkpoints=self.checkpoints), []
+        with (
+            in_workers([partial(call, alone) for call in calls], self.jobs) as results,
+            progress_bar(label, 0, len(calls), shown=self.progress) as show,
+        ):
+            for result in results:
+                finished.append(result)
+                show(len(finished), 0)
+        return finished
 
 
 def published_recipes(section: int, scenario: int) -> dict[str, Recipe]:
@@ -76,54 +93,43 @@ def starting_stream(section: int, scenario: int, seed: int | None = None) -> RSt
     return stream
 
 
-def simulate_scenario(
-    section: int,
-    scenario: int,
-    replicates: int = REPLICATES,
-    *,
-    seed: int | None = None,
-    running: Running | None = None,
-) -> tuple[Replicates, Replicates]:
-    """The replicates with a true effect of 0.1, and those with none."""
-    recipes, stream = published_recipes(section, scenario), starting_stream(section, scenario, seed)
-
-    def run(effect: float, source: RStream) -> Replicates:
-        name = f"section {section} scenario {scenario} effect {effect:g}"
-        return monte_carlo(
-            partial(estimate_all, dict(recipes)),
-            replicates,
-            draw=partial(draw_patients, find_scenario(section, scenario), effect),
-            seed=source,
-            **(running or Running()).options(name),
-        )
-
-    if section == 3:
-        return run(EFFECT, stream), run(0.0, stream)
-    with_effect = run(EFFECT, stream.copy())
-    if scenario != 2:
-        # The printed type 1 errors need this, though neither text nor code has it.
-        recipes["POA-IV"] = replace(recipes["POA-IV"], terms=("covariates", "instrument", "fitted"))
-    return with_effect, run(0.0, stream)
-
-
 def simulate_section(
     section: int, replicates: int, *, seed: int | None, running: Running
 ) -> dict[int, tuple[Replicates, Replicates]]:
-    """Every scenario. Workers take whole scenarios, since drawing is half of a replicate's cost."""
-    scenarios = SCENARIOS[section]
-    simulate = partial(simulate_scenario, section, replicates=replicates, seed=seed)
-    if running.jobs == 1:
-        return {scenario: simulate(scenario, running=running) for scenario in scenarios}
-    from joblib import Parallel, delayed
+    """Each scenario's replicates with a true effect of 0.1, and those with none."""
+    # In section 3 the second run continues the first one's stream; in section 4 it repeats it.
+    chains = [(EFFECT, 0.0)] if section == 3 else [(EFFECT,), (0.0,)]
+    calls = [
+        partial(_simulate_chain, section, scenario, effects, replicates, seed)
+        for scenario in SCENARIOS[section]
+        for effects in chains
+    ]
+    runs = [run for chain in running.each(calls, f"section {section}") for run in chain]
+    return dict(zip(SCENARIOS[section], zip(runs[::2], runs[1::2], strict=True), strict=True))
 
-    alone = partial(delayed(simulate), running=Running(checkpoints=running.checkpoints))
-    results = Parallel(running.jobs, return_as="generator")(map(alone, scenarios))
-    finished = []
-    with progress_bar(f"section {section}", 0, len(scenarios), shown=running.progress) as show:
-        for runs in results:
-            finished.append(runs)
-            show(len(finished), sum(len(run.failures) for pair in finished for run in pair))
-    return dict(zip(scenarios, finished, strict=True))
+
+def _simulate_chain(
+    section: int,
+    scenario: int,
+    effects: Sequence[float],
+    replicates: int,
+    seed: int | None,
+    running: Running,
+) -> list[Replicates]:
+    recipes, stream = published_recipes(section, scenario), starting_stream(section, scenario, seed)
+    if section == 4 and scenario != 2 and not any(effects):
+        # The printed type 1 errors need this, though neither text nor code has it.
+        recipes["POA-IV"] = replace(recipes["POA-IV"], terms=("covariates", "instrument", "fitted"))
+    return [
+        monte_carlo(
+            partial(estimate_all, recipes),
+            replicates,
+            draw=partial(draw_patients, find_scenario(section, scenario), effect),
+            seed=stream,
+            **running.options(f"section {section} scenario {scenario} effect {effect:g}"),
+        )
+        for effect in effects
+    ]
 
 
 def estimate_all(recipes: Mapping[str, Recipe], patients: Patients) -> dict[str, Any]:
