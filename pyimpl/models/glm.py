@@ -179,8 +179,13 @@ def fit_design(
     dispersion, df = 1.0, np.inf
     if not family.fixed_dispersion:
         df = nobs - fit.rank
-        pearson = fit.deviance
-        if (code, link) != (GAUSSIAN, IDENTITY):
+        if (code, link) == (GAUSSIAN, IDENTITY):
+            if df == 0:
+                # The fit passes through every point, and rounding must not give it a finite AIC.
+                mu = np.where(prior > 0, y, mu)
+                fit = fit._replace(eta=mu, deviance=0.0)
+            pearson = fit.deviance
+        else:
             residuals = (y - mu) / mean_slopes(link, fit.eta)
             pearson = fit.working_weights @ np.square(residuals, out=residuals)
         dispersion = float(pearson / df) if df else np.nan

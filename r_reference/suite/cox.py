@@ -14,7 +14,7 @@ from r_reference.pairs import Values
 from r_reference.strategies import survival_cohort, survival_cohorts
 from r_reference.suite import regression_peers as peers
 from r_reference.suite.common import tool
-from r_reference.suite.glm import with_own_rows
+from r_reference.suite.glm import model, with_own_rows
 from r_reference.suite.regression_shapes import SIZES, in_shapes, shaped, shaped_model
 
 _RESIDUALS = ("martingale", "deviance", "score", "schoenfeld", "scaledsch", "dfbeta")
@@ -39,7 +39,7 @@ _COLUMNS = [
 
 
 def _if_finite(fit: Any, outputs: Values) -> Values:
-    is_finite = fit.converged or fit.iterations == 1
+    is_finite = fit.converged or fit.iterations <= 2
     return {"finite": True, **outputs} if is_finite else {"finite": False}
 
 
@@ -165,6 +165,12 @@ def _fit_cases() -> list[Case]:
         Case("lung-one-step", _SIMPLE_LUNG | {"init": [0.01, -0.2, 0.0], "iter_max": 1}),
         Case("lung-far-start", _SIMPLE_LUNG | {"init": [0.3, 2.0, 0.0]}),
         Case("heart", _HEART),
+        Case("heart-two-steps", _HEART | {"iter_max": 2}),
+        Case("heart-loose", _HEART | {"eps": 1e-3}),
+        Case(
+            "bladder-recurring", {"formula": _RIGHT + "rx", "data": Dataset("bladder"), "id": "id"}
+        ),
+        Case("heart-ids", _HEART | {"id": "id"}),
         Case("heart-breslow", _HEART | {"ties": "breslow", "cluster": "id"}),
         Case("bladder", _BLADDER),
         Case("cluster-term", plain | {"formula": _COUNTING + "treat + cluster(site)"}),
@@ -183,6 +189,11 @@ def _fit_cases() -> list[Case]:
 def _prediction_cases() -> list[Case]:
     data = survival_cohort(2, 60)[_COLUMNS]
     offset = {"formula": _RIGHT + _OFFSET_TERMS[0], "data": data, "newdata": data.head(8)}
+    few = data.head(30)
+    shifted = model(_RIGHT + "z + strata(flag) + offset(time)", few, type="lp", se_fit=False)
+    shifted |= {"newdata": shifted["data"].head(5), "like_r": False}
+    crossed = model(_RIGHT + "z + strata(flag) + strata(treat)", few, weights="w", like_r=True)
+    crossed |= {"newdata": crossed["data"].head(8).assign(z=0.5)}
     lung = _LUNG | {"na_action": "exclude", "like_r": True}
     return [
         *(
@@ -192,6 +203,14 @@ def _prediction_cases() -> list[Case]:
         Case("lung-survival-default", _LUNG | {"type": "survival", "like_r": False}),
         Case("lung-subset", lung | {"type": "lp", "subset": "wt.loss > 0"}),
         Case("heart-expected", _HEART | {"type": "expected", "like_r": True}),
+        *(
+            Case(f"offset-{reference}", shifted | {"reference": reference})
+            for reference in ("strata", "sample", "zero")
+        ),
+        Case("offset-with-error", shifted | {"reference": "sample", "se_fit": True}),
+        Case("offset-like-r", offset | {"type": "expected", "se_fit": False, "like_r": True}),
+        Case("new-strata", crossed | {"type": "lp"}),
+        Case("new-strata-expected", crossed | {"type": "expected"}),
         Case("risk-default", _SIMPLE_LUNG | {"type": "risk", "like_r": False}),
         Case("interval-default", _HEART | {"type": "expected", "like_r": False}),
         Case("offset-default", offset | {"type": "expected", "se_fit": False, "like_r": False}),
@@ -273,6 +292,7 @@ PAIRS = [
         strategy=_fit_calls(),
         packages=["survival", "splines"],
         conditions=_CONDITIONS,
+        situations={"the model has a spline": lambda given, _: "ns(" in given["formula"]},
         benchmarks=[
             _clustered("right-censored", _RIGHT),
             _clustered("(start, stop]", _COUNTING),

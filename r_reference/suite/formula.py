@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,30 @@ _ON_MIXED = {
     "unnamed-columns": "y ~ cbind(x^2, x^3) + x:cbind(a = k, k^2)",
     "small-df": "y ~ bs(x, df = 2)",
     "scale-options": "y ~ scale(x, center = FALSE) + scale(year, 2000, 10)",
+    "sequences": "y ~ cut(x, seq(-4, 4, length.out = 4)) + cut(k, 5:-1) + cut(dose, seq(0, 10.1, 2.5))",
+    "equal-intervals": "y ~ cut(year, 3, right = FALSE) + cut(x, 2) + cut(dose, 4, labels = FALSE)",
+    "closed-ends": "y ~ cut(k, 0:3, include.lowest = TRUE) + cut(k, c(0, 2, 3), right = FALSE, "
+    "include.lowest = TRUE, ordered_result = TRUE)",
+    "interval-labels": "y ~ 0 + cut(x, c(-Inf, 0, Inf)) + cut(year, c(1989, 2001.5, 2002, 2020)) "
+    "+ cut(dose, c(0, 4.321, Inf), dig.lab = 2)",
+    "close-breaks": "y ~ cut(k, c(-1, 1, 1 + 1e-14, 9))",
+    "chosen-levels": "y ~ factor(k, levels = c(2, 0, 1, 3, 4)) + relevel(factor(town), 2) "
+    "+ factor(flag, labels = c('no', 'yes')) + factor(g, labels = 'arm')",
+    "conversions": "y ~ as.factor(stage) + as.factor(k) + as.ordered(g) + factor(stage, ordered = F)",
+    "numeric-levels": "y ~ 0 + factor(1e5 / (k > 0)) + factor(k * 5e4) + factor(-1 / (k > 1))",
+    "crossed-factors": "y ~ interaction(g, flag) + interaction(k > 0, x > 0, g, sep = '_')",
+    "text-by-condition": "y ~ ifelse(z > 0, 'High', 'low') + I(f %in% c('a', 'B')) + NULL",
+    "raw-powers": "y ~ poly(x, 3, raw = TRUE) + (k + g)^4 + stage:g",
+    "moved-knots": "y ~ ns(k, 3) + bs(x, degree = 2, df = 5, intercept = TRUE)",
+    "inner-boundary": "y ~ ns(x, df = 3, Boundary.knots = c(-1, 1)) + ns(dose, df = 1)",
+    "quartiles": "y ~ cut(z, quantile(z, na.rm = TRUE), include.lowest = TRUE) "
+    "+ rowSums(cbind(z, k), na.rm = TRUE) + rowMeans(cbind(z, k), na.rm = TRUE)",
     "removed-constant": "y ~ x - factor(k > 9)",
 }
+
+
+def _on_its_columns(text: str, data: pd.DataFrame, key: str = "formula") -> dict[str, Any]:
+    return {key: text, "data": data[[name for name in data if re.search(rf"\b{name}\b", text)]]}
 
 
 def _matrix_cases() -> list[Case]:
@@ -91,7 +114,7 @@ def _matrix_cases() -> list[Case]:
     return [
         Case("lalonde", {"formula": "treat ~ race * I(age^2)", "data": Dataset("lalonde")}),
         *(Case(k, {"formula": f, "data": Dataset(d)}) for k, (f, d) in _ON_DATASETS.items()),
-        *(Case(key, {"formula": formula, "data": data}) for key, formula in _ON_MIXED.items()),
+        *(Case(key, _on_its_columns(formula, data)) for key, formula in _ON_MIXED.items()),
         Case("numbers-as-text", {"formula": "y ~ as.character(k)", "data": data}),
     ]
 
@@ -121,10 +144,23 @@ def _expression_cases() -> list[Case]:
         "logarithms": "log(dose, base = 2) + log10(dose) * log2(dose) - expm1(x) / asinh(dose)",
         "angles": "sin(x) + cos(pi * x) - tan(x / 9) + asin(x / 9)",
         "distributions": "qnorm(plogis(x)) + qlogis(pnorm(z)) * dnorm(x)",
+        "comparisons": "(k < 1) + 2 * (k <= 1) + 4 * (k > 1) + 8 * (k >= 2) + 16 * (k != 1)",
+        "labels": "(stage < 'c') + 2 * ('b' <= stage) + 4 * (town != 'Zug') + 8 * (f == town)",
+        "membership": "(f %in% c('a', 'B')) + 2 * (z %in% c(NA, 1)) + 4 * (k %in% 1:2)",
+        "unknown-condition": "ifelse(z > 0, x, k)",
+        "logical-branches": "ifelse(flag, x > 0, z > 0)",
+        "scalars": "if (TRUE && 2 < 1) x else if (FALSE || 1) k + (TRUE && TRUE) else z",
+        "steps": "floor(x) + 3 * sign(z) + x %/% 0.3 + round(k + 0.5) + round(year + 5, -1)",
+        "curves": "sqrt(dose) + exp(x) + log1p(k) + log(dose, 3) + atan(x) + tanh(x) + abs(z)^1.5",
+        "extremes": "pmin(x, z, 0.5) - 2 * pmax(x, k) + as.logical(k) + as.numeric(stage)",
+        "summaries": "x + mean(z, na.rm = TRUE) + sd(k) * median(dose) + max(k) + range(x)[1]",
+        "text-as-numbers": "as.numeric(as.character(factor(dose))) + as.numeric(flag) + T + F",
         "spread": "var(x) + range(k)[2] - min(x, k) + sum(z, na.rm = TRUE) + as.integer(dose)",
     }
     data = mixed_frame(3, 16, 0.2)
-    return [Case(key, {"expression": text, "data": data}) for key, text in expressions.items()]
+    return [
+        Case(key, _on_its_columns(text, data, "expression")) for key, text in expressions.items()
+    ]
 
 
 def _has_unused_constant(inputs: Any, _: Any) -> bool:

@@ -185,6 +185,10 @@ def _binomial_cases() -> list[Case]:
         "weighted-groups": model("cbind(ftv, 3) ~ age", BIRTHWT, "binomial", weights="race"),
         "one-step": model("cbind(ftv, 3) ~ age", BIRTHWT, "binomial", weights="race", maxit=1),
         "runaway": model("low ~ smoke + age", BIRTHWT, "binomial", weights="lwt"),
+        "fractions": model("I(time / 3) ~ z", cohort(1, 20), "binomial"),
+        "fractional-weights": model("y ~ z", cohort(1, 20), "binomial", weights="time"),
+        "fractional-trials": model("cbind(time, 2) ~ z", cohort(1, 20), "binomial"),
+        "empty-trials": model("cbind(count, y) ~ z", cohort(1, 20), "binomial"),
         "coded-1-2": model("I(low + 1) ~ lwt", BIRTHWT, "binomial"),
     }
     return as_cases(cases)
@@ -292,6 +296,8 @@ PAIRS = [
                 ),
                 "birthwt": model("ftv ~ smoke + offset(log(age))", BIRTHWT, "poisson"),
                 "no-intercept": model("ftv ~ 0 + smoke + lwt", BIRTHWT, "poisson"),
+                "fractions": model("time ~ z", cohort(1, 20), "poisson"),
+                "constant": model("I(0 * z + 2) ~ 1", cohort(1, 20), "poisson"),
                 "negative": model("I(ftv - 1) ~ smoke", BIRTHWT, "poisson"),
             }
         ),
@@ -361,6 +367,9 @@ PAIRS = [
             {
                 "lalonde": model(f"re78 ~ treat + {EARNINGS}", LALONDE),
                 "birthwt": model(f"bwt ~ {BIRTH}", BIRTHWT, weights="lwt"),
+                "mean-only": model("score ~ 1", cohort(1, 10)),
+                "saturated": model("score ~ z", cohort(1, 2)),
+                "nearly-aliased": model("score ~ z + I(z + 1e-9 * age) + x", cohort(1, 20)),
                 "airquality": model("Ozone ~ 0 + Solar.R + Wind", AIRQUALITY, offset="Temp"),
             }
         ),

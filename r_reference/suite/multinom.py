@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Dataset, Exact, Pair
 from r_reference.pairs import Values
-from r_reference.strategies import cohort, cohorts, wide_cohort
+from r_reference.strategies import cohort, cohorts, seeds, wide_cohort
 from r_reference.suite import regression_peers as peers
 from r_reference.suite.common import tool
 from r_reference.suite.regression_shapes import in_shapes, shaped_model
@@ -55,6 +55,43 @@ def _largest_logit_variance(fit: Any) -> float:
 
 def _as_called(**call: Any) -> Values:
     return _outputs(pi.multinom(**call))
+
+
+def _result(newdata: Any, **call: Any) -> Values:
+    fit = pi.multinom(**call)
+    outputs = {
+        "coefficients": fit.coefficients.to_numpy(),
+        "std_error": fit.standard_errors.to_numpy(),
+        "aic": fit.aic,
+        "dropped": fit.n_dropped,
+        "converged": fit.converged,
+    }
+    if fit.design.offset is not None:
+        return outputs | {"probabilities": fit.predict(type="probs").to_numpy()}
+    codes = fit.predict(newdata).codes
+    return outputs | {
+        "probabilities": fit.predict(newdata, type="probs").to_numpy(),
+        "classes": np.where(codes < 0, np.nan, codes + 1),
+    }
+
+
+_REPORTED: dict[str, dict[str, Any]] = {
+    "classes": {"formula": "group ~ x + z", "weights": "w"},
+    "offset": {"formula": "y ~ x + offset(z)"},
+    "decay": {"formula": "group ~ x + z", "decay": 0.5},
+    "decay-aliased": {"formula": "group ~ x + I(2 * x)", "decay": 0.5},
+    "decay-like-r": {"formula": "y ~ x + offset(z)", "decay": 0.5, "like_r": True},
+    "few-steps": {"formula": "group ~ x + z", "maxit": 3, "like_r": True},
+    "loose": {"formula": "group ~ x + z", "reltol": 1e-3, "like_r": True},
+    "low-enough": {"formula": "group ~ x + z", "abstol": 42.8, "like_r": True},
+    "saturated-steps": {"formula": "y ~ I(9 * z)", "like_r": True},
+}
+
+
+def _reported(name: str, seed: int = 1) -> Values:
+    data = cohort(seed, 40, missing=True, weighting="fractions")[["y", "group", "x", "z", "w"]]
+    newdata = pd.DataFrame({"x": [-2, 0.1, np.nan, 3], "z": [2.0, 0, 1, -1]})
+    return {"data": data, "newdata": newdata, "like_r": False} | _REPORTED[name]
 
 
 def _calls(formulas: tuple[str, ...], data: Any, **options: Any) -> Any:
@@ -164,5 +201,28 @@ PAIRS = [
         benchmarks=[Benchmark(_benchmark_inputs, [200, 100_000])],
         r_call="multinom(dose ~ age + x, visits, Hess = TRUE)",
         python_call='pi.multinom("dose ~ age + x", visits, like_r=True)',
+    ),
+    Pair(
+        "multinom/result",
+        _result,
+        tool("multinom_result", "nnet.R", "nnet_results.R"),
+        {
+            "coefficients": Close(1e-5, reason=_SHORT, scale=lambda r: r["std_error"]),
+            "std_error": Close(1e-5, reason=_SHORT),
+            "probabilities": Close(0, 2e-6, reason=_SHORT),
+            "aic": Close(1e-9, reason=_SAME_STEPS),
+            "*": Exact(),
+        },
+        cases=lambda: {name: _reported(name) for name in _REPORTED},
+        strategy=st.builds(_reported, st.sampled_from(["classes", "decay"]), seeds()),
+        recorded_examples=0,
+        packages=["nnet"],
+        conditions={
+            "no convergence": Condition(
+                python="did not converge", one_sided="nnet never warns; see 'converged'"
+            )
+        },
+        r_call='coef(fit); AIC(fit); predict(fit, newdata, type = "probs")',
+        python_call='fit.coefficients; fit.aic; fit.predict(newdata, type="probs")',
     ),
 ]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from r_reference.pairs import Benchmark, Values
 from r_reference.strategies import wide_cohort
+from r_reference.suite.common import as_polars
 
 # With fewer rows than these, the wide and many-level models have no finite fit.
 SIZES = {
@@ -80,17 +81,8 @@ def in_shapes(
             partial(inputs, shape),
             rows,
             label=shape,
-            prepare=_with_polars if shape == "polars" else dict,
+            prepare=as_polars if shape == "polars" else dict,
             **options,
         )
         for shape, rows in sizes.items()
     ]
-
-
-def _with_polars(inputs: Values) -> Values:
-    import polars
-
-    data = inputs["data"]
-    factors = data.select_dtypes("category")
-    levels = {name: polars.Enum(list(factors[name].cat.categories)) for name in factors}
-    return {**inputs, "data": polars.from_pandas(data).cast(levels)}

@@ -104,6 +104,9 @@ def _clustered_cases() -> list[Case]:
             "two-way": ozone | {"cluster": ["Month", "Day"]},
             "two-way-fixed": model("Temp ~ Wind + Day", AIRQUALITY, cluster=["Month", "Day"])
             | {"fix": True},
+            "negative-eigenvalue": model(
+                "Temp ~ Wind + Day + factor(Month)", AIRQUALITY, cluster=["Month", "Day"], fix=True
+            ),
             "lalonde": model(f"re78 ~ treat + {EARNINGS}", LALONDE, cluster="educ"),
             "birthwt": model(f"low ~ {BIRTH}", BIRTHWT, "binomial", cluster="age", cadjust=False),
             **{
