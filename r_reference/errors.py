@@ -14,7 +14,7 @@ class TransferError(ParityError, TypeError):
 
 
 class StoredFileError(ParityError):
-    """A recording, ledger, table or result file cannot be read."""
+    """A recording, ledger, table, checkpoint or result file cannot be read or written."""
 
 
 class MissingEnvironmentError(ParityError):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from r_reference import ledger
 from r_reference.compare import compare_values
-from r_reference.errors import ParityError, UsageError, described
+from r_reference.errors import ParityError, StoredFileError, UsageError, described
 from r_reference.published import WORDS, as_number, read_published
 from r_reference.results import Check, Comparison, Verdict, any_evidence
 from r_reference.suites import Suite
@@ -28,6 +28,8 @@ def reproduce(suite: Suite, table: Table, run: TableRun | None = None) -> Check:
     except (ParityError, OSError):
         raise
     except (Exception, SystemExit) as error:  # The port may fail in any way.
+        if isinstance(error.__cause__, OSError):  # A full disk says nothing about the numbers.
+            raise StoredFileError(str(error)) from error
         fault = f"the table could not be computed: {described(error)}"
         return suite.check(table, faults=[fault], notes=notes)
     entries = suite.entries_for(table)

@@ -1,4 +1,4 @@
-"""A kill, a second run or a read-only install loses nothing, and a rerun succeeds."""
+"""A kill, a full disk, a second run or a read-only install loses nothing, and a rerun succeeds."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from pyimpl.resampling.checkpoints import Checkpoint
 from r_reference import recordings
 from r_reference.discovery import load_suites
 from r_reference.pairs import Case, Outcome
@@ -28,11 +29,18 @@ test_double = Pair("double", lambda x: 2 * x, HELD, Exact(), cases={"one": {"x":
 '''
 ADD = ["record", "--add", "found.json"]
 DIES_WHILE_WRITING = """
-import os, signal
-from r_reference.cli import main
-os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL)
-main()
+import itertools, os, signal
+writes = itertools.count(1)
+os.fsync = lambda _: next(writes) == {} and os.kill(os.getpid(), signal.SIGKILL)
 """
+# The system then refuses every byte of a file past the 200th, as a disk does that fills up.
+NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))"
+
+
+def run_after(prelude, *arguments):
+    """The command, in a process of its own."""
+    code = f"from r_reference.cli import main\n{prelude}\nmain()"
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -73,7 +81,7 @@ def test_a_killed_record_leaves_the_old_recording(rparity, recording, tmp_path, 
         with held_in_r(tmp_path / "hold") as process:
             process.kill()
     else:
-        process = subprocess.run([sys.executable, "-c", DIES_WHILE_WRITING, *ADD])
+        process = run_after(DIES_WHILE_WRITING.format(1), *ADD)
         assert list(recording.parent.glob(".*.partial"))
     assert process.returncode == -signal.SIGKILL
     assert recording.read_bytes() == before
@@ -94,6 +102,62 @@ def test_two_records_at_once_keep_the_cases_of_both(r, rparity, recording, tmp_p
         second.result(120)
     assert case_ids(recording) == {"one", "fuzz-first", "fuzz-second"}
     assert rparity("verify").status == 0
+
+
+@pytest.mark.live
+def test_a_full_disk_leaves_the_old_recording(rparity, recording):
+    before = recording.read_bytes()
+    start_r = "from r_reference.bridge import shared_session; shared_session().versions()\n"
+    finished = run_after(start_r + NO_ROOM, *ADD)
+    assert (finished.returncode, recording.name in finished.stderr) == (2, True)
+    assert [path.read_bytes() for path in recording.parent.iterdir()] == [before]
+    assert rparity(*ADD).status == 0
+
+
+# Each of its scenarios has a checkpoint, which is saved before and after its replicates.
+REPRODUCE = ["reproduce", "msm/2", "--replicates", "4", "--csv", "cells.csv"]
+RESUMING = [*REPRODUCE, "--checkpoint", "kept"]
+
+
+@pytest.fixture
+def cells(rparity, project):
+    """The file of a run that nothing disturbed."""
+    rparity(*REPRODUCE)
+    assert "agrees" in (project / "cells.csv").read_text()
+    return (project / "cells.csv").read_bytes()
+
+
+def checkpoints():
+    return {path.name: path.read_bytes() for path in Path("kept").glob("*.zip")}
+
+
+def test_a_killed_reproduce_keeps_what_it_had_and_resumes_to_the_same_cells(rparity, cells):
+    assert run_after(DIES_WHILE_WRITING.format(3), *RESUMING).returncode == -signal.SIGKILL
+    assert Path("cells.csv").read_bytes() == cells
+    (first,) = checkpoints()
+    assert len(Checkpoint(Path("kept", first), {}).load().replicates) > 0
+    Path("cells.csv").unlink()
+    rparity(*RESUMING)
+    assert Path("cells.csv").read_bytes() == cells
+
+
+def test_a_full_disk_leaves_the_old_checkpoints_and_cells(rparity, cells):
+    rparity(*RESUMING)
+    before = checkpoints()
+    for command, file in (RESUMING, min(before)), (REPRODUCE, "cells.csv"):
+        finished = run_after(NO_ROOM, *command)
+        assert (finished.returncode, file in finished.stderr) == (2, True), finished.stdout
+        assert (checkpoints(), Path("cells.csv").read_bytes()) == (before, cells)
+    Path("cells.csv").unlink()
+    rparity(*RESUMING)
+    assert Path("cells.csv").read_bytes() == cells
+
+
+def test_two_reproductions_at_once_may_share_their_checkpoints(rparity, cells):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: run_after("", *RESUMING, "--csv", name), ["a.csv", "b.csv"]))
+    rparity(*RESUMING, "--csv", "c.csv")
+    assert [Path(f"{name}.csv").read_bytes() for name in "abc"] == [cells] * 3
 
 
 READ_ONLY = """
@@ -119,11 +183,12 @@ r_reference.cli.main()
 """
 
 
-def test_a_read_only_install_verifies_and_caches_elsewhere(tmp_path):
+@pytest.mark.parametrize("home_is_writable", [True, False])
+def test_a_read_only_install_verifies_and_caches_elsewhere_if_it_can(tmp_path, home_is_writable):
     install, home = tmp_path / "install", tmp_path / "home"
     for name in ("pyimpl", "r_reference", "fixtures"):
         shutil.copytree(ROOT / name, install / name, ignore=shutil.ignore_patterns("__pycache__"))
-    home.mkdir()
+    home.mkdir(0o755 if home_is_writable else 0o555)
     unset = {"NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "RPARITY_SUITE", "RPARITY_HOME"}
     variables = {name: value for name, value in os.environ.items() if name not in unset}
     subprocess.run(["chmod", "-R", "a-w", install], check=True)
@@ -140,4 +205,4 @@ def test_a_read_only_install_verifies_and_caches_elsewhere(tmp_path):
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert finished.stdout.startswith("0.265508663")  # set.seed(1); runif(1)
     assert "0 differs, 0 not run" in finished.stdout
-    assert list(home.rglob("*.nbi"))
+    assert bool(list(tmp_path.rglob("*.nbi"))) == home_is_writable

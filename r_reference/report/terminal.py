@@ -129,7 +129,8 @@ def show_table(check: Check) -> None:
         [c.case, c.output, c.reference, format_number(c.port), c.verdict, c.remark]
         for c in check.comparisons
     )
-    out.print(grid(["row", "column", ">published", ">computed", "verdict", "note"], rows))
+    if check.comparisons:
+        out.print(grid(["row", "column", ">published", ">computed", "verdict", "note"], rows))
     for line in [*check.notes, *check.faults]:
         out.print(line)
     out.print(f"{check.name} cells: {tally(c.verdict for c in check.comparisons)}", style="bold")
