@@ -82,13 +82,13 @@ from .sensitivity.e_value import EValue as EValue
 from .sensitivity.e_value import e_value as e_value
 from .sensitivity.l_table import l_table as l_table
 from .sensitivity.polychoric import polychor as polychor
-from .sensitivity.polychoric import tetrachoric as tetrachoric
-from .sensitivity.polychoric import tetrachoric_matrix as tetrachoric_matrix
 from .sensitivity.polyserial import biserial as biserial
 from .sensitivity.polyserial import polyserial as polyserial
 from .sensitivity.simulation import LTableGrid as LTableGrid
 from .sensitivity.table import Located as Located
 from .sensitivity.table import LTable as LTable
+from .sensitivity.tetrachoric import tetrachoric as tetrachoric
+from .sensitivity.tetrachoric import tetrachoric_matrix as tetrachoric_matrix
 from .simulate.dag import DAG as DAG
 from .simulate.joint import normal_nodes as normal_nodes
 from .simulate.nodes import action as action
