@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyimpl.design import tables
 from pyimpl.errors import ArgumentError, FitError
 from pyimpl.estimates import Displayed, Floats
 from pyimpl.rng.stream import RStream
@@ -32,7 +33,10 @@ class _Conditional(Displayed):
         cells, stride = np.zeros(n, np.intp), 1
         for parent, codes in zip(self.parents, values.values(), strict=True):
             if size := len(self.parent_levels.get(parent, ())):
-                if not np.isin(codes, range(size)).all():
+                if not (
+                    0 <= codes.min() <= codes.max() < size
+                    and (codes.astype(np.intp) == codes).all()
+                ):
                     raise ArgumentError(f"its parent {parent} must be coded 0 to {size - 1}")
                 cells += stride * codes.astype(np.intp)
                 stride *= size
@@ -80,7 +84,7 @@ class DiscreteNode(_Conditional):
         return DISTRIBUTIONS["rcat.b0"].draw(stream, n, probs)
 
     def labelled(self, drawn: NDArray[Any]) -> Any:
-        return pd.Categorical.from_codes(drawn.astype(int), pd.Index(self.levels), self.ordered)
+        return tables.categorical(drawn.astype(int), self.levels, self.ordered)
 
     @property
     def _columns(self) -> Floats:
@@ -117,7 +121,7 @@ class GaussianNode(_Conditional):
         return stream.rnorm(n, mean, self.sd[cells])
 
     def labelled(self, drawn: NDArray[Any]) -> Any:
-        return drawn
+        return drawn.copy()
 
     def _table(self) -> pd.DataFrame:
         return self._by_combination(np.vstack([self.coefficients, self.sd]), [*self.terms, "sd"])

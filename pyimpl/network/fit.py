@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import checks
+from pyimpl.design import checks, frames, tables
 from pyimpl.design.syntax import quoted
 from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Displayed, Floats, frozen
@@ -62,7 +62,8 @@ class NetworkFit(Displayed):
     def simulate(self, n: int, *, seed: Seed = None) -> pd.DataFrame:
         """New rows like those that were fitted, with factors under their own labels."""
         drawn = sim(self.to_dag(), n, rndseed=seed)
-        return pd.DataFrame({name: self[name].labelled(drawn[name].to_numpy()) for name in self})
+        columns = {name: frames.unwrapped(drawn[name]) for name in self}
+        return tables.table({name: self[name].labelled(x) for name, x in columns.items()})
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the graph."""
@@ -115,7 +116,8 @@ def bn_fit(
         raise ArgumentError("iss is used only by method='bayes'")
     prior = checks.positive(1 if iss is None else iss, "iss") if method == "bayes" else 0.0
     replace = checks.flag(replace_unidentifiable, "replace_unidentifiable")
-    for tail, head in np.argwhere(x.amat & variables.illegal()):
+    if (illegal := x.amat & variables.illegal()).any():
+        tail, head = np.argwhere(illegal)[0]
         raise ArgumentError(
             f"the arc {x.nodes[tail]} -> {x.nodes[head]} runs from a continuous node "
             "to a discrete one"
@@ -123,7 +125,7 @@ def bn_fit(
     every_row = np.ones(variables.n)
     fitted: dict[str, DiscreteNode | GaussianNode] = {}
     for at, name in enumerate(x.nodes):
-        parents = np.flatnonzero(x.amat[:, at]).tolist()
+        parents = x.amat[:, at].nonzero()[0].tolist()
         weights = variables.complete([at, *parents], every_row)
         if variables.levels[at]:
             fitted[name] = _table(variables, at, parents, weights, prior, replace)
@@ -139,7 +141,7 @@ def _family(variables: Variables, at: int, parents: Sequence[int], used: Floats)
         "parent_levels": {
             variables.names[p]: variables.levels[p] for p in variables.split(parents)[0]
         },
-        "n_dropped": variables.n - int(used.sum()),
+        "n_dropped": variables.n - int(used.sum()) if variables.observed else 0,
     }
 
 

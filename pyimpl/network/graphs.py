@@ -6,6 +6,8 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,11 +60,11 @@ class Network(Displayed):
         """Columns ``from`` and ``to``. An undirected edge has a row for each direction."""
         return arc_frame(self.nodes, self.amat)
 
-    @property
+    @cached_property
     def directed(self) -> bool:
         return not (self.amat & self.amat.T).any()
 
-    @property
+    @cached_property
     def acyclic(self) -> bool:
         """Whether the directed arcs form no cycle."""
         return not has_cycle(self.amat)
@@ -86,7 +88,7 @@ class Network(Displayed):
 
     def node_ordering(self) -> tuple[str, ...]:
         """The nodes, parents first."""
-        _refuse_cycles(self.amat)
+        _acyclic(self)
         return tuple(self.nodes[at] for at in parents_first(self.amat))
 
     def modelstring(self) -> str:
@@ -102,8 +104,7 @@ class Network(Displayed):
             raise ArgumentError(f"the model allows no arc from {from_} to {to}")
         amat = self.amat.copy()
         amat[tail, head], amat[head, tail] = True, False
-        _refuse_cycles(amat)
-        return replace(self, amat=amat)
+        return _acyclic(replace(self, amat=amat))
 
     def drop_arc(self, from_: str, to: str) -> Network:
         """A copy with no arc between the two nodes."""
@@ -118,7 +119,7 @@ class Network(Displayed):
         names = [highlight] if isinstance(highlight, str) else highlight
         return plot_network(self, [self.nodes[self._at(name)] for name in names], None, ax)
 
-    @property
+    @cached_property
     def _one_way(self) -> Matrix:
         return self.amat & ~self.amat.T
 
@@ -126,7 +127,7 @@ class Network(Displayed):
         return position(node, self.nodes, "the argument")
 
     def _named(self, chosen: Matrix) -> tuple[str, ...]:
-        return tuple(self.nodes[at] for at in np.flatnonzero(chosen))
+        return tuple(compress(self.nodes, chosen.tolist()))
 
     def _heading(self) -> str:
         return f"Network of {len(self.nodes)} nodes ({self.learning.algo})"
@@ -154,7 +155,7 @@ def arc_matrix(arcs: Any, nodes: Sequence[str], role: str) -> Matrix:
     pairs = np.array([] if arcs is None else [*arcs] if isinstance(arcs, set) else arcs, object)
     if pairs.size and (pairs.ndim not in (1, 2) or pairs.shape[-1] != 2):
         raise ArgumentError(f"{role} must hold (from, to) pairs, or be a frame of two columns")
-    for tail, head in pairs.reshape(-1, 2):
+    for tail, head in pairs.reshape(-1, 2).tolist():
         amat[position(tail, nodes, role), position(head, nodes, role)] = True
     if role == "blacklist":
         np.fill_diagonal(amat, False)
@@ -182,8 +183,8 @@ def model2network(string: str, *, ordering: Sequence[str] | None = None) -> Netw
     amat = arc_matrix(arcs, nodes, "string")
     if (amat & amat.T).any():
         raise ArgumentError("the graph contains a cycle")
-    _refuse_cycles(amat)
-    return Network(nodes, amat, Learning("as given"), amat & False, amat & False)
+    none = np.zeros_like(amat)
+    return _acyclic(Network(nodes, amat, Learning("as given"), none, none))
 
 
 def cextend(x: Network, *, strict: bool = True) -> Network:
@@ -195,7 +196,7 @@ def cextend(x: Network, *, strict: bool = True) -> Network:
     >>> cextend(cpdag(model2network("[A][B|A]"))).modelstring()
     '[B][A|B]'
     """
-    _refuse_cycles(as_network(x).amat)
+    _acyclic(as_network(x))
     if x.learning.undirected:
         message = "this is just a skeleton, so the directions say nothing about the data"
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -218,7 +219,7 @@ def cpdag(x: Network, *, wlbl: bool = False) -> Network:
     >>> cpdag(model2network("[A][B|A][C|B]")).directed
     False
     """
-    _refuse_cycles(as_network(x).amat)
+    _acyclic(as_network(x))
     forbidden = x.forbidden if checks.flag(wlbl, "wlbl") else x.illegal
     if (x.amat & forbidden).any():
         raise ArgumentError("the graph has arcs that are illegal or blacklisted")
@@ -234,8 +235,7 @@ def pdag2dag(x: Network, ordering: Sequence[str]) -> Network:
     ordered = _every_node(ordering, as_network(x).nodes)
     rank = np.array([ordered.index(node) for node in x.nodes])
     amat = x.amat & ~(x.amat.T & (rank[:, None] > rank))
-    _refuse_cycles(amat)
-    return replace(x, amat=amat)
+    return _acyclic(replace(x, amat=amat))
 
 
 def as_network(x: Any) -> Network:
@@ -247,7 +247,7 @@ def as_network(x: Any) -> Network:
 def require_dag(x: Network) -> None:
     if not as_network(x).directed:
         raise ArgumentError("the graph is only partially directed; use cextend or set_arc first")
-    _refuse_cycles(x.amat)
+    _acyclic(x)
 
 
 def _every_node(ordering: Sequence[str], nodes: Sequence[str]) -> tuple[str, ...]:
@@ -257,6 +257,7 @@ def _every_node(ordering: Sequence[str], nodes: Sequence[str]) -> tuple[str, ...
     return tuple(ordering)
 
 
-def _refuse_cycles(amat: Matrix) -> None:
-    if has_cycle(amat):
+def _acyclic(x: Network) -> Network:
+    if not x.acyclic:
         raise ArgumentError("the graph contains a cycle")
+    return x

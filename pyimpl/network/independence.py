@@ -59,9 +59,7 @@ class Tester:
         if test == "mi-cg":
             if not (given or variables.levels[x] or variables.levels[y]):
                 return self._gaussian(x, y, given, weights)
-            return _chi_squared(
-                *mixed.likelihood_ratio(variables, x, y, given, weights, self.like_r)
-            )
+            return _chi_squared(*self._mixed.likelihood_ratio(x, y, given, weights))
         counts = variables.counts((x, y, *given), weights)
         nx, ny = len(variables.levels[x]), len(variables.levels[y])
         if test == "jt":
@@ -108,6 +106,10 @@ class Tester:
             if not given and squares.min() < _R_ZERO:
                 return 0.0, n
         return max(-1.0, min(r, 1.0)), n
+
+    @cached_property
+    def _mixed(self) -> mixed.MixedTest:
+        return mixed.MixedTest(self.variables, self.weights, self.like_r)
 
     @cached_property
     def _totals(self) -> Floats:

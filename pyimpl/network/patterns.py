@@ -18,12 +18,17 @@ class Pattern:
     depends on the order of the visits, and that order is bnlearn's.
     """
 
+    parents: list[set[int]]
+    open: list[set[int]]
+    locked: list[set[int]]
+    adjacent: list[set[int]]
+
     def __init__(self, amat: Matrix) -> None:
         self.nodes = range(len(amat))
         self.parents, self.open, self.locked, self.adjacent = (
-            [set[int]() for _ in self.nodes] for _ in range(4)
+            [set() for _ in self.nodes] for _ in range(4)
         )
-        arcs = set(map(tuple, np.argwhere(amat).tolist()))
+        arcs = set(_arcs(amat))
         for tail, head in arcs:
             (self.open if (head, tail) in arcs else self.parents)[head].add(tail)
             self.adjacent[head].add(tail)
@@ -41,7 +46,8 @@ class Pattern:
 
     def leads(self, start: int, end: int) -> bool:
         """Whether directed arcs lead from one node to the other."""
-        reached, pending = set[int](), [end]
+        reached: set[int] = set()
+        pending = [end]
         while pending:
             fresh = self.parents[pending.pop()] - reached
             reached |= fresh
@@ -89,8 +95,8 @@ class Pattern:
 
     def propagate(self) -> None:
         """Apply the four rules until none changes anything."""
-        before = None
-        while before != (before := sum(map(len, self.open))):
+        before = 0
+        while before != (before := sum(map(len, self.open))) and before:
             self._avoid_cycles()
             self._avoid_colliders()
             self._direct_where(self._joins_two_paths)
@@ -158,10 +164,11 @@ def has_cycle(amat: Matrix) -> bool:
 
 def parents_first(amat: Matrix) -> list[int]:
     """The nodes by generation, without those in or below a cycle of directed arcs."""
-    one_way = amat & ~amat.T
-    waiting, children = one_way.sum(axis=0).tolist(), [list[int]() for _ in range(len(amat))]
-    for tail, head in zip(*(ends.tolist() for ends in one_way.nonzero()), strict=True):
+    waiting = [0] * len(amat)
+    children: list[list[int]] = [[] for _ in waiting]
+    for tail, head in _arcs(amat > amat.T):
         children[tail].append(head)
+        waiting[head] += 1
     order, ready = [], [node for node, count in enumerate(waiting) if not count]
     while ready:
         order += ready
@@ -170,3 +177,8 @@ def parents_first(amat: Matrix) -> list[int]:
             waiting[head] -= 1
         ready = sorted({head for head in reached if not waiting[head]})
     return order
+
+
+def _arcs(amat: Matrix) -> Iterator[tuple[int, int]]:
+    tails, heads = amat.nonzero()
+    return zip(tails.tolist(), heads.tolist(), strict=True)

@@ -207,8 +207,8 @@ def _weakest_first(chosen: Matrix, shares: Floats) -> Matrix:
     """R's way: a cycle loses its strongest arc, and undirected edges count as paths."""
     if (chosen == chosen.T).all():
         return chosen
-    keys = orderings.ranked(shares[chosen][None])[0]
-    orderings.singleton_sort(keys, len(keys), np.empty(orderings.STACK_SIZE, np.int64))
+    keys = np.empty(chosen.sum(), np.uint64)
+    orderings.sorted_keys(shares[chosen], orderings.quick_sort, keys)
     paths, amat = Pattern(chosen & False), chosen & False
     for tail, head in np.argwhere(chosen)[keys.astype(np.uint32)].tolist():
         paths.parents[tail].discard(head)

@@ -178,20 +178,18 @@ def eliminate(products: Floats, totals: Floats) -> None:
 
 
 @kernel(allocates=False)
-def normal_loglik(products: Floats, totals: Floats, column: int) -> tuple[float, int]:
-    """Of regressions of a column on those before it, one in each cell, after ``eliminate``.
+def normal_logliks(products: Floats, totals: Floats, out: Floats) -> None:
+    """Of each column's regressions on those before it, one in each cell, after ``eliminate``.
 
-    Variances are the unbiased ones. Returns twice the log-likelihood without its constant, and
-    the number of exact fits, whose variance is held at a floor.
+    Variances are the unbiased ones. Adds to ``out`` twice the log-likelihoods without their
+    constant (row 0), and the numbers of exact fits (row 1), whose variance is held at a floor.
     """
-    twice, exact = 0.0, 0
     for cell in range(len(totals)):
-        if totals[cell] > 0:
+        for column in range(products.shape[1] * (totals[cell] > 0)):
             df, squares = totals[cell] - column - 1, products[cell, column, column]
             is_exact = df <= 0 or squares == 0
-            exact += is_exact
-            twice -= totals[cell] * math.log(CONSTANT if is_exact else squares / df) + df
-    return twice, exact
+            out[0, column] -= totals[cell] * math.log(CONSTANT if is_exact else squares / df) + df
+            out[1, column] += is_exact
 
 
 @kernel

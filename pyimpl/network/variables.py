@@ -51,6 +51,8 @@ class Variables:
 
     @property
     def n_incomplete(self) -> int:
+        if not self.observed:
+            return 0
         return int((~np.all(list(self.observed.values()), axis=0)).sum())
 
     @property
@@ -62,7 +64,7 @@ class Variables:
     def illegal(self) -> NDArray[np.bool_]:
         """The arcs from a continuous node to a discrete one, which the model cannot express."""
         discrete = np.array([bool(levels) for levels in self.levels])
-        return np.outer(~discrete, discrete)
+        return discrete[:, None] < discrete
 
     def split(self, columns: Sequence[int]) -> tuple[list[int], list[int]]:
         """The discrete columns, and the continuous ones."""
@@ -75,16 +77,16 @@ class Variables:
         """How many combinations of levels there are."""
         return math.prod([len(self.levels[factor]) for factor in factors])
 
-    def cells(self, factors: Sequence[int], width: int = 1) -> Codes:
-        """Each row's combination of levels; the first factor varies fastest.
+    def cells(self, factors: Sequence[int], width: int = 1) -> tuple[Codes, int]:
+        """Each row's combination of levels, the first factor varying fastest; and their number.
 
         ``width`` says how many numbers the caller will keep for each combination.
         """
-        if self.size(factors) * width > MAX_CELLS:
+        sizes = [len(self.levels[factor]) for factor in factors]
+        if (size := math.prod(sizes)) * width > MAX_CELLS:
             names = ", ".join(self.names[factor] for factor in factors)
             raise LimitError(f"a table may have {MAX_CELLS:,} cells; that of {names} has more")
-        sizes = np.array([len(self.levels[factor]) for factor in factors], np.int64)
-        return sums.combine(self.codes, self.slots(factors), sizes)
+        return sums.combine(self.codes, self.slots(factors), np.array(sizes, np.int64)), size
 
     def complete(self, columns: Sequence[int], weights: Floats) -> Floats:
         """The weights, with zero for the rows that lack any of the columns."""
@@ -94,14 +96,14 @@ class Variables:
         return weights
 
     def counts(self, factors: Sequence[int], weights: Floats) -> Floats:
-        return sums.tabulate(self.cells(factors), self.size(factors), weights)
+        return sums.tabulate(*self.cells(factors), weights)
 
     def moments(
         self, columns: Sequence[int], factors: Sequence[int], weights: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """By combination of levels: the total weight, the means and the centred cross-products."""
-        cells = self.cells(factors, len(columns) ** 2)
-        return sums.moments(self.values, self.slots(columns), cells, self.size(factors), weights)
+        cells, size = self.cells(factors, len(columns) ** 2)
+        return sums.moments(self.values, self.slots(columns), cells, size, weights)
 
 
 def position(name: Any, names: Sequence[str], role: str) -> int:
@@ -158,6 +160,8 @@ def read_variables(data: Any, names: Sequence[str] | None = None) -> Variables:
 
 
 def _column(values: Any, name: str) -> Factor | Floats:
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     is_factor = isinstance(values, pd.Categorical)
     if not is_factor and values.dtype.kind in "mMc":
         raise DataError(f"{name} holds {values.dtype}; convert it to numbers or to a factor")

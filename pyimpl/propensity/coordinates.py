@@ -150,7 +150,7 @@ def whiten(x: Floats, covariance: Floats) -> Floats:
     # Rows past the rank are LAPACK's leftovers. MatchIt keeps them, and errs with two factors.
     root = np.triu(factor)[: max(rank, 1), np.argsort(pivots)]
     # BLAS may round equal rows differently, so each distinct row is multiplied once.
-    if len(pd.unique(x[:, 0])) == len(x):
+    if np.diff(np.sort(x[:, 0])).all():
         return x @ root.T
     codes = group_rows(x.T)
     example = np.empty(codes.max() + 1, np.intp)

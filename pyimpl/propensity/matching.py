@@ -113,7 +113,7 @@ def matchit(
     given = {
         name: arguments[name]
         for name, default in _DEFAULTS.items()
-        if not _is_default(arguments[name], default)
+        if arguments[name] is not default and not _is_default(arguments[name], default)
     }
     _refuse_unused(given, method, distance)
     estimands = ("ATT", "ATC") if method in ("nearest", "optimal") else ("ATT", "ATC", "ATE")
@@ -184,7 +184,7 @@ def _options_of(method: str | None) -> Mapping[str, Any]:
 
 
 def _is_default(value: object, default: object) -> bool:
-    return value is default or (np.isscalar(value) and value == default)
+    return np.isscalar(value) and value == default
 
 
 def _refuse_unused(given: Mapping[str, Any], method: str | None, distance: Any) -> None:

@@ -238,18 +238,22 @@ class MatchedSample(AdjustedSample):
             share = share * self.s_weights[rows]
         added = [(id, self.data.index[rows]), (subclass, _labelled(sets)), (weights, share)]
         added += [] if self.distance is None else [(distance, self.distance[rows])]
-        frame = self._extended(rows, added).reset_index(drop=True)
-        return frame[[id, subclass, weights, *frame.columns.drop([id, subclass, weights])]]
+        frame = self._extended(rows, added, leading=3)
+        frame.index = pd.RangeIndex(len(rows))
+        return frame
 
-    def _extended(self, rows: Integers, added: Sequence[tuple[str, Any]]) -> pd.DataFrame:
+    def _extended(
+        self, rows: Integers, added: Sequence[tuple[str, Any]], leading: int = 0
+    ) -> pd.DataFrame:
+        """The data's rows, with the first ``leading`` of the new columns before their own."""
         frame = self.data.take(rows)
-        for name, values in added:
+        for at, (name, values) in enumerate(added):
             if name in frame.columns:
                 raise DataError(
                     f"the data already have a column {name!r}; name the new one otherwise, "
                     "as in match_data(weights='match_weight')"
                 )
-            frame[name] = values
+            frame.insert(at if at < leading else frame.shape[1], name, values)
         return frame
 
     def _heading(self) -> str:
@@ -262,4 +266,4 @@ class MatchedSample(AdjustedSample):
 
 
 def _labelled(sets: Integers) -> pd.Categorical:
-    return pd.Categorical.from_codes(sets, pd.RangeIndex(1, sets.max() + 2))
+    return pd.Categorical.from_codes(sets, pd.RangeIndex(1, sets.max() + 2), validate=False)

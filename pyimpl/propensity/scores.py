@@ -37,6 +37,8 @@ def read_treatment(formula: str, data: Any) -> tuple[Design, Flags]:
 def treatment_name(design: Design) -> str:
     """The treatment's column, without a formula's backticks; or else the expression for it."""
     written = str(design.response_name)
+    if not written.startswith("`"):
+        return written
     columns = (name for name in design.data.columns if isinstance(name, str))
     return next((name for name in columns if quoted(name) == written), written)
 

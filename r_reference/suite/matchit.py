@@ -13,7 +13,7 @@ from r_reference import Benchmark, Close, Condition, Exact, Pair
 from r_reference.suite import matchit_cases as cases
 from r_reference.suite import matchit_inputs as inputs
 from r_reference.suite import matchit_result_cases as result_cases
-from r_reference.suite.common import tool
+from r_reference.suite.common import as_polars, tool
 from r_reference.suite.matchit_inputs import ON_SCORE, Inputs, timed
 from r_reference.suite.restated import restatable
 
@@ -116,6 +116,11 @@ def match_frames(group: str = "all", **given: Any) -> Inputs:
     kept = m.match_data(group=group)
     out = {"match_data": plain(kept) | {"row": kept.index.to_numpy() + 1}}
     return out | ({} if m.match_matrix is None else {"get_matches": plain(m.get_matches())})
+
+
+def _time_frames(**given: Any) -> Inputs:
+    m = call_matchit(**given)
+    return {"shapes": [*m.match_data().shape, *m.get_matches().shape]}
 
 
 def distance_matrix(metric: str, formula: str, data: pd.DataFrame, options: Inputs) -> Inputs:
@@ -258,9 +263,11 @@ PAIRS = [
         strategy=inputs.summarised(),
         benchmarks=[
             _summarised("caliper match and summary", timed(caliper=0.2), _SIZES, target=10),
-            _summarised("polars", timed(caliper=0.2), _SIZES, prepare=inputs.as_polars),
+            _summarised("polars", timed(caliper=0.2), _SIZES, prepare=as_polars),
             _summarised("wide", timed(100, caliper=0.2), [2000, 20_000]),
-            _summarised("many levels", timed(2, also="site", caliper=0.2), [5000, 10_000]),
+            _summarised(
+                "many levels", timed(2, also="site", caliper=0.2, like_r=True), [5000, 10_000]
+            ),
         ],
     ),
     _pair(
@@ -272,7 +279,14 @@ PAIRS = [
         python_call="matched.match_data(); matched.get_matches()",
         cases=result_cases.data,
         strategy=inputs.framed(),
-        benchmarks=[Benchmark(timed(ratio=2), [200, 50_000])],
+        benchmarks=[
+            Benchmark(
+                timed(ratio=2),
+                [200, 50_000],
+                python=_time_frames,
+                r=tool("time_frames", "matchit.R"),
+            )
+        ],
         recorded_examples=4,
     ),
     _pair(

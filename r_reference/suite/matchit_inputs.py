@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -268,13 +268,3 @@ def tied(**options: Any) -> Callable[[int], Inputs]:
         return {"formula": "treat ~ x1 + x2 + x3", "data": data, "options": score | options}
 
     return given
-
-
-def as_polars(given: Mapping[str, Any]) -> Inputs:
-    import polars as pl
-
-    columns = {name: values.to_numpy() for name, values in given["data"].items()}
-    return {
-        **given,
-        "data": pl.DataFrame(columns, nan_to_null=True),
-    }

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 import pyimpl as pi
 from r_reference.pairs import Benchmark, Case, Condition, Dataset, Pair, Values
 from r_reference.strategies import SCALINGS, seeds
-from r_reference.suite.common import tool
-from r_reference.suite.matchit_inputs import as_polars
+from r_reference.suite.common import as_polars, tool
 from r_reference.suite.restated import restatable
 from r_reference.tolerances import Close, Exact
 
@@ -198,6 +197,13 @@ def _categorical_cases() -> list[Case]:
             far,
             in_r={"data": far.assign(number0=(far["number0"] - 2.46e6) / 1000)},
         ),
+        _case(
+            "unused-level",
+            alone.assign(
+                nominal2=alone["nominal2"].cat.set_categories(["unused", "low", "Mid", "high"]),
+                ordinal3=alone["ordinal3"].cat.add_categories("unused"),
+            ),
+        ),
         _case("separated-ranks", ranked),
         _case(
             "pmm-without-predictors",
@@ -262,7 +268,7 @@ def _timing(data: Callable[[int], pd.DataFrame], sizes: list[int], **rest: Any) 
 
 def _with_sites(n: int) -> pd.DataFrame:
     sites = pd.Categorical([f"L{row % 200:03}" for row in range(n)])
-    return incomplete(1, n, ["number"] * 3, complete=1).assign(site=sites)
+    return incomplete(1, n, ["number"] * 3, complete=2).assign(site=sites)
 
 
 def _with_rare_event(n: int) -> pd.DataFrame:

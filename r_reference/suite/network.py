@@ -26,7 +26,7 @@ def arc_text(network: Any) -> str:
 def _one_test(data: pd.DataFrame, columns: list[str], **options: Any) -> Values:
     x, y, *z = columns
     result = pi.ci_test(x, y, z, data=data, **options)
-    return {"statistic": result.statistic, "df": result.df, "p_value": result.p_value}
+    return {name: getattr(result, name) for name in ("statistic", "df", "p_value", "n_dropped")}
 
 
 def _learned(data: pd.DataFrame, options: Values | None = None, like_r: bool = False) -> Values:
@@ -46,7 +46,7 @@ def _reoriented(model: str, edges: pd.DataFrame | None = None) -> Values:
         "modelstring": dag.modelstring(),
         "cpdag": arc_text(pi.cpdag(graph)),
         "cextend": arc_text(pi.cextend(graph, strict=False)),
-        "blankets": pd.Series({node: " ".join(graph.mb(node)) for node in graph.nodes}),
+        "blankets": {node: " ".join(graph.mb(node)) for node in graph.nodes},
     }
 
 
@@ -274,6 +274,7 @@ _PAIRS = [
         {
             "statistic": Close(1e-8, reason=SUMS, scale=lambda r: 1.0),
             "df": Exact(),
+            "n_dropped": Exact(),
             "p_value": Close(1e-6, reason="a far tail magnifies the statistic's rounding error"),
         },
         cases=_test_cases,
@@ -304,7 +305,7 @@ _PAIRS = [
         | {"conflict": Condition(r="is not applicable", python="DataWarning: v-structures")},
         benchmarks=[
             *(Benchmark(partial(_to_learn, kind), [200, 20_000], label=kind) for kind in _KINDS),
-            Benchmark(partial(_to_learn, "continuous", width=100), [200, 2000], label="wide"),
+            Benchmark(partial(_to_learn, "continuous", width=40), [200, 2000], label="40 nodes"),
             Benchmark(
                 partial(_to_learn, "continuous", missing=True),
                 [200, 20_000],

@@ -23,7 +23,7 @@ _FILES = ("bnlearn.R", "bnlearn_uses.R")
 def _edited(model: str, added: list[str], dropped: list[str], ordering: list[str]) -> Values:
     graph = pi.cpdag(pi.model2network(model)).drop_arc(*dropped).set_arc(*added)
     around = {
-        kind: pd.Series({node: " ".join(getattr(graph, kind)(node)) for node in graph.nodes})
+        kind: {node: " ".join(getattr(graph, kind)(node)) for node in graph.nodes}
         for kind in ("parents", "children", "nbr")
     }
     return around | {
@@ -49,12 +49,18 @@ def _simulated(data: pd.DataFrame, model: str, n: int, seed: int, options: Any =
         cells, factors = fit[name].to_frame().to_numpy(), len(fit[name].parent_levels)
         keys = [" ".join(row) for row in cells[:, :factors]]
         tables[name] = {"keys": keys, "values": cells[:, factors:].astype(float)}
+        tables[name]["n_dropped"] = fit[name].n_dropped
     drawn = {name: np.asarray(values) for name, values in fit.simulate(n, seed=seed).items()}
     return {"drawn": drawn, "tables": tables}
 
 
-def _to_simulate(seed: int, kind: str, n: int = 25) -> Values:
-    data = network_data(seed, 90, 5, kind)
+def _time_simulation(data: pd.DataFrame, model: str, n: int, seed: int) -> Values:
+    drawn = pi.bn_fit(pi.model2network(model), data).simulate(n, seed=seed)
+    return {"last": drawn[model.rpartition("[")[2][0]].to_numpy()}
+
+
+def _to_simulate(seed: int, kind: str, n: int = 25, missing: bool = False) -> Values:
+    data = network_data(seed, 90, 5, kind, missing=missing)
     return {"data": data, "model": random_model(seed, data, 0.7), "n": n, "seed": seed}
 
 
@@ -109,14 +115,21 @@ PAIRS = [
         tool("simulated", *_FILES),
         Close(1e-8, 1e-9, reason=SQUARES),
         cases=lambda: [
-            Case("mixed", _to_simulate(1, "mixed")),
+            Case("mixed", _to_simulate(1, "mixed", missing=True)),
             Case("ordered", {**_to_simulate(2, "ordered"), "options": {"method": "bayes"}}),
         ],
         strategy=st.builds(_to_simulate, seeds(), st.sampled_from(["continuous", "mixed"])),
         recorded_examples=2,
         packages=["bnlearn"],
         conditions={"unseen": Condition(r="no fitted row", python="no fitted row")},
-        benchmarks=[Benchmark(lambda n: _to_simulate(1, "mixed", n), [200, 200_000])],
+        benchmarks=[
+            Benchmark(
+                lambda n: _to_simulate(1, "mixed", n),
+                [200, 200_000],
+                python=_time_simulation,
+                r=tool("time_simulation", *_FILES),
+            )
+        ],
         r_call="rnorm(n, x %*% coef(fit$A), sigma(fit$A))",
         python_call="fit.simulate(n, seed=1)",
     ),

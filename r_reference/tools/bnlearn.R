@@ -23,7 +23,8 @@ one_test <- function(data, columns, test = NULL, like_r = NULL) {
   data <- as_variables(data[columns])
   result <- ci.test(data, test = test)
   df <- if (is.null(result$parameter)) NA_real_ else result$parameter[["df"]]
-  list(statistic = unname(result$statistic), df = df, p_value = unname(result$p.value))
+  list(statistic = unname(result$statistic), df = df, p_value = unname(result$p.value),
+       n_dropped = sum(!complete.cases(data)))
 }
 
 learned <- function(data, options = list(), like_r = FALSE) {
@@ -40,7 +41,7 @@ reoriented <- function(model, edges = NULL) {
     modelstring = modelstring(dag),
     cpdag = arc_text(cpdag(graph)),
     cextend = arc_text(cextend(graph, strict = FALSE)),
-    blankets = sapply(nodes(graph), function(node) paste(mb(graph, node), collapse = " "))
+    blankets = sapply(nodes(graph), function(node) paste(mb(graph, node), collapse = " "), simplify = FALSE)
   )
 }
 

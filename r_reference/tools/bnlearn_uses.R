@@ -3,7 +3,7 @@
 edited <- function(model, added, dropped, ordering) {
   graph <- drop.arc(cpdag(model2network(model)), dropped[1], dropped[2])
   graph <- set.arc(graph, added[1], added[2])
-  around <- function(f) sapply(nodes(graph), function(node) paste(sort(f(graph, node)), collapse = " "))
+  around <- function(f) lapply(setNames(nm = nodes(graph)), function(node) paste(sort(f(graph, node)), collapse = " "))
   dag <- pdag2dag(graph, ordering)
   list(
     arcs = arc_text(graph), directed = directed(graph), acyclic = acyclic(graph, directed = TRUE),
@@ -36,10 +36,13 @@ simulated <- function(data, model, n, seed, options = list()) {
       mean <- rowSums(x * values[cell, -ncol(values)], na.rm = TRUE)
       drawn[[name]] <- rnorm(n, mean, values[cell, ncol(values)])
     }
-    tables[[name]] <- list(keys = keys, values = unname(values))
+    gaps <- sum(!complete.cases(data[c(name, node$parents)]))
+    tables[[name]] <- list(keys = keys, values = unname(values), n_dropped = gaps)
   }
   list(drawn = lapply(drawn, function(x) if (is.factor(x)) as.character(x) else x), tables = tables)
 }
+
+time_simulation <- function(...) list(last = tail(simulated(...)$drawn, 1)[[1]])
 
 # p(x, y, g | z) p(g | z) against p(x, g | z) p(y, g | z), with bnlearn's own fits of the numbers g.
 two_factors <- function(data) {

@@ -100,6 +100,11 @@ match_frames <- function(formula, data, options, group = "all") {
   out
 }
 
+time_frames <- function(formula, data, options) {
+  m <- call_matchit(formula, data, options)
+  list(shapes = c(dim(MatchIt::match_data(m, data = data)), dim(MatchIt::get_matches(m, data = data))))
+}
+
 distance_matrix <- function(metric, formula, data, options) {
   measure <- getExportedValue("MatchIt", paste0(metric, "_dist"))
   list(distances = unname(do.call(measure, c(list(as.formula(formula), data), as_r_options(options)))))
