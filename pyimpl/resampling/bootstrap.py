@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyimpl.design import checks, frames
+from pyimpl.design.tables import table
 from pyimpl.errors import DataError, DataWarning, FitError
 from pyimpl.estimates import Estimates, Floats, Inferential
 from pyimpl.resampling.attempts import as_estimates
@@ -48,11 +49,12 @@ class Bootstrap(Inferential):
     def percentile(self, level: float = 0.95) -> pd.DataFrame:
         """Percentile intervals, from R's default ``quantile``."""
         tail = (1 - checks.probability(level, "level")) / 2
-        limits = pd.DataFrame(self.draws()).quantile([tail, 1 - tail]).to_numpy()
-        return self.tidy()[["term", "estimate"]].assign(
-            conf_low=self.estimates.reported(limits[0]),
-            conf_high=self.estimates.reported(limits[1]),
-        )
+        draws, found = self.draws(), self.estimates
+        with warnings.catch_warnings(action="ignore"):  # An aliased term has no draws.
+            quantile = np.nanquantile if np.isnan(draws).any() else np.quantile
+            low, high = quantile(draws, [tail, 1 - tail], axis=0)
+        values = {"estimate": found.estimate, "conf_low": low, "conf_high": high}
+        return table({"term": found.names} | {k: found.reported(v) for k, v in values.items()})
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The distribution of the resamples' estimates, with a dash at the original one."""
@@ -165,7 +167,10 @@ def _checksum(arrays: Sequence[Any]) -> str:
 
 
 def _draws(run: Replicates, names: Sequence[str]) -> Floats:
-    return pd.DataFrame(run.working, columns=run.names).reindex(columns=list(names)).to_numpy()
+    """A term that no resample has is all NaN."""
+    places = {name: at for at, name in enumerate(run.names)}
+    padded = np.column_stack([run.working, np.full(len(run), np.nan)])
+    return padded[:, [places.get(name, -1) for name in names]]
 
 
 def _pick(units: int, stream: RStream) -> Rows:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pyimpl.design.tables import table
 from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Displayed, Floats, critical_value, frozen
 from pyimpl.resampling.attempts import EVERY_TERM, FIELDS, Attempt
@@ -74,12 +75,12 @@ class Replicates(Displayed):
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """One row per replicate and term."""
         low, high = self.interval(level)
-        return pd.DataFrame(
+        return table(
             {
                 "replicate": np.repeat(np.arange(len(self)), len(self.names)),
                 "term": list(self.names) * len(self),
                 "estimate": self.estimate.ravel(),
-                "std_error": self.std_error.ravel(),
+                "std_error": self.std_error.flatten(),
                 "conf_low": low.ravel(),
                 "conf_high": high.ravel(),
             }

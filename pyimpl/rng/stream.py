@@ -297,8 +297,10 @@ def _parameter(
     elif len(values) == 0:
         raise ArgumentError(f"{name} is empty")
     else:
-        values = values if len(values) == n else np.resize(values, int(n))
+        values = values[: int(n)]
         extremes = [values.min(), values.max()]
+        if len(values) < n:
+            values = np.tile(values, -(-int(n) // len(values)))[: int(n)]
     for extreme in extremes:
         if not (lowest <= extreme <= highest and abs(extreme) < np.inf):
             raise ArgumentError(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import checks, frames
+from pyimpl.design import checks, frames, tables
 from pyimpl.errors import ArgumentError, DataError
 from pyimpl.estimates import Estimates, Inferential
 from pyimpl.models.glm import glm
@@ -140,7 +140,7 @@ def confounding_analysis(
         cells = np.bincount((2 * sample.treat + y)[~np.isnan(y)].astype(int), minlength=4)
         if not cells.all():
             raise DataError(f"in one arm {name} always or never occurs, so it has no odds ratio")
-        frame = pd.DataFrame({"y": y, "treat": sample.treat})
+        frame = tables.table({"y": y, "treat": sample.treat})
         crude = glm("y ~ treat", frame, family="binomial")
         weighted = svyglm("y ~ treat", frame, weights=sample.weights, family="quasibinomial")
         table = l_table(weighted, term="treat", labels=labels)

@@ -12,6 +12,9 @@ from scipy import special
 from pyimpl.errors import FitError
 from pyimpl.estimates import Estimates, Floats, Inferential, frozen
 
+MAXCOR = 0.9999
+"""polycor's largest size of an estimate."""
+
 Likelihood = Callable[[Floats], tuple[float, Floats]]
 """From (rho, thresholds...) to the log-likelihood and its gradient; -inf outside their range."""
 

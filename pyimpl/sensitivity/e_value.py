@@ -6,9 +6,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks
+from pyimpl.design.tables import table
 from pyimpl.errors import ArgumentError
 from pyimpl.estimates import Displayed
 from pyimpl.models.cox.fit import CoxFit
@@ -30,7 +32,9 @@ class EValue(Displayed):
     measure: str
 
     def tidy(self) -> pd.DataFrame:
-        return pd.DataFrame({"term": ["estimate", "limit"], "e_value": [self.estimate, self.limit]})
+        return table(
+            {"term": ["estimate", "limit"], "e_value": np.array([self.estimate, self.limit])}
+        )
 
     def _heading(self) -> str:
         return f"E-values for the {self.measure}, taken as a risk ratio of {self.risk_ratio:.4g}"

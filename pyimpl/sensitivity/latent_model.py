@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -78,15 +79,19 @@ class LatentModel:
         return float(np.exp(coefficient)) if self.kind == "logistic" else coefficient
 
     def _least_squares(self, rho_tu: float, rho_yu: float) -> float:
-        p = self.p_treatment
-        per_rho = (
-            self.sd_outcome if self.p_outcome is None else density(special.ndtri(self.p_outcome))
-        )
-        with_treatment, variance = rho_tu * density(special.ndtri(p)), p * (1 - p)
+        per_rho_tu, per_rho_yu = self._covariances_per_rho
+        with_treatment, variance = rho_tu * per_rho_tu, self.p_treatment * (1 - self.p_treatment)
         return float(
-            (self.effect * variance - rho_yu * per_rho * with_treatment)
+            (self.effect * variance - rho_yu * per_rho_yu * with_treatment)
             / (variance - with_treatment**2)
         )
+
+    @cached_property
+    def _covariances_per_rho(self) -> tuple[float, float]:
+        """U's covariances with the treatment and the outcome, over its latent correlations."""
+        p_outcome = self.p_outcome
+        outcome = self.sd_outcome if p_outcome is None else density(special.ndtri(p_outcome))
+        return float(density(special.ndtri(self.p_treatment))), float(outcome)
 
     def _by_quadrature(self, rho_tu: float, rho_yu: float, p_outcome: float) -> float:
         """Fit the outcome's chance in each arm at each of a grid of values of U."""

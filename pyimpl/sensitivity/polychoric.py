@@ -5,21 +5,14 @@ from __future__ import annotations
 import math
 import sys
 import warnings
-from itertools import combinations
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from pyimpl.design import checks, frames
-from pyimpl.design.elementwise import parsed_number
-from pyimpl.design.levels import as_factor
+from pyimpl.design import checks
 from pyimpl.errors import (
-    ArgumentError,
-    DataError,
-    DataWarning,
-    LimitError,
     SeparationWarning,
     UnsupportedError,
 )
@@ -32,7 +25,9 @@ from pyimpl.sensitivity.bivariate import (
     joint_density,
     rare_rectangle,
 )
+from pyimpl.sensitivity.categories import read_table
 from pyimpl.sensitivity.correlation import (
+    MAXCOR,
     LatentCorrelation,
     cut_influence,
     cuts_of,
@@ -40,9 +35,6 @@ from pyimpl.sensitivity.correlation import (
     maximise,
 )
 
-MOST_CATEGORIES = 100
-MOST_ITEMS = 200
-_LEAST_EIGENVALUE = 1e-12
 # A cell's chance is a difference of numbers near 1, so a smaller one has too few digits.
 _RARE = 1e-7
 _LEAST_CHANCE = 1e-290
@@ -54,7 +46,7 @@ def polychor(
     *,
     ml: bool = False,
     std_err: bool = False,
-    maxcor: float = 0.9999,
+    maxcor: float = MAXCOR,
     correct: float = 0.0,
     like_r: bool = False,
 ) -> LatentCorrelation:
@@ -79,14 +71,16 @@ def polychor(
     maxcor = checks.probability(maxcor, "maxcor")
     if checks.flag(like_r, "like_r") and (ml or std_err):
         raise UnsupportedError("like_r follows R's search only without ml and std_err")
-    counts, n_dropped = _read_table(x, y)
+    counts, n_dropped = read_table(x, y)
     n = float(counts.sum())
     table = _Table(np.where(counts == 0, checks.number(correct, "correct", low=0), counts))
     at = np.concatenate([[0.0], *map(cuts_of, table.margins)])
     if (side := table.perfect_side()) and not like_r:
         at[0], variance = side, math.nan
     elif like_r:
-        at[0] = table.search_like_r(at, maxcor)
+        at[0] = search_like_r(
+            table.counts, lambda rho: table.chances(np.append(rho, at[1:])), maxcor
+        )
         variance = (
             math.nan
             if side
@@ -109,135 +103,6 @@ def polychor(
         )
     rho = float(np.clip(at[0], -maxcor, maxcor))
     return LatentCorrelation.of("polychoric", rho, variance, table.cuts(at), n, n_dropped)
-
-
-def tetrachoric(
-    x: Any, y: Any = None, *, correct: float = 0.5, like_r: bool = False
-) -> LatentCorrelation:
-    """``polychor`` for two binary variables, where an empty cell counts as ``correct``.
-
-    In R, ``psych::tetrachoric(table)``. Without ``y``, ``x`` is a 2 by 2 table, its four cells, or
-    three shares: of the first trait, of the second, and of both. Shares have no standard error,
-    and their empty cells stay empty. ``like_r`` stops the search where R does.
-
-    >>> round(tetrachoric([[40, 0], [20, 30]]).estimate, 4)
-    0.9239
-    >>> round(tetrachoric([1 / 2, 1 / 2, 1 / 3]).estimate, 7)
-    0.5
-    """
-    if y is None and checks.shape(x, "x") == (3,):
-        first, second, both = (checks.probability(share, "a share", strict=False) for share in x)
-        x = [both, second - both, first - both, 1 - first - second + both]
-        if min(x) < -1e-15:
-            raise DataError(
-                f"no table has the shares {first:g} and {second:g}, with {both:g} in both"
-            )
-        x = np.maximum(x, 0)
-    if y is None and np.shape(x) == (4,):
-        x = np.reshape(x, (2, 2), order="F")
-    counts, n_dropped = _read_table(x, y)
-    if counts.shape != (2, 2):
-        raise DataError(
-            f"a tetrachoric correlation needs a 2 by 2 table; got {counts.shape}. "
-            "Use polychor, or for columns of items tetrachoric_matrix"
-        )
-    are_shares = counts.sum() < 1 + 1e-9
-    correct = checks.number(correct, "correct", low=0) * (not are_shares)
-    found = polychor(counts, correct=correct)
-    rho, variance = found.estimate, math.nan if are_shares else found.std_error**2
-    if checks.flag(like_r, "like_r"):
-        rho = _searched(counts, correct, np.concatenate(found.thresholds))
-    return LatentCorrelation.of("tetrachoric", rho, variance, found.thresholds, found.n, n_dropped)
-
-
-def tetrachoric_matrix(
-    x: Any, *, correct: float = 0.5, smooth: bool = True, like_r: bool = False
-) -> pd.DataFrame:
-    """The correlations of binary columns, each pair on its complete rows; ``psych::tetrachoric``.
-
-    With ``smooth``, a matrix that is not positive definite has its eigenvalues raised to just above
-    zero. Each pair has its own thresholds; with ``like_r``, as in R, each column has.
-    ``attrs["n_incomplete"]`` counts the rows that some pair leaves out.
-
-    >>> items = {"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 1, 0, 1, 1]}
-    >>> round(float(tetrachoric_matrix(items).loc["a", "b"]), 7)
-    0.5
-    """
-    frame = frames.as_frame(pd.DataFrame(x) if isinstance(x, np.ndarray) else x, "x")
-    if frame.shape[1] > MOST_ITEMS:
-        raise LimitError(f"x has {frame.shape[1]} columns; the limit is {MOST_ITEMS}")
-    items = [column for _, column in frame.items()]
-    matrix = np.eye(len(items))
-    for i, j in combinations(range(len(items)), 2):
-        rho = tetrachoric(items[i], items[j], correct=correct).estimate
-        if checks.flag(like_r, "like_r"):
-            margins = (_read_table(items[k], items[k])[0].diagonal() for k in (i, j))
-            cuts = np.concatenate([*map(cuts_of, margins)])
-            rho = _searched(_read_table(items[i], items[j])[0], correct, cuts)
-        matrix[i, j] = matrix[j, i] = rho
-    values, vectors = np.linalg.eigh(matrix)
-    if checks.flag(smooth, "smooth") and values[0] < 2.0**-52:
-        warnings.warn(
-            "the matrix was not positive definite, and is smoothed", DataWarning, stacklevel=2
-        )
-        root = vectors * np.sqrt(
-            np.where(values < _LEAST_EIGENVALUE, 100 * _LEAST_EIGENVALUE, values)
-        )
-        root /= np.linalg.norm(root, axis=1, keepdims=True)
-        matrix = root @ root.T
-    result = pd.DataFrame(matrix, frame.columns, frame.columns)
-    result.attrs["n_incomplete"] = int(frame.isna().any(axis=1).sum())
-    return result
-
-
-def _searched(counts: Floats, correct: float, cuts: Floats) -> float:
-    table = _Table(np.where(counts == 0, correct, counts))
-    return table.search_like_r(np.array([0.0, *cuts]), 1.0)
-
-
-def ordinal_codes(values: Any, name: str) -> Any:
-    """Each value's rank among the categories, in R's order of levels; -1 where it is missing."""
-    values = frames.vector(values, name)
-    if len(values) == 0:
-        raise DataError(f"{name} has no rows")
-    factor = as_factor(values)
-    if len(factor.categories) > MOST_CATEGORIES:
-        raise LimitError(
-            f"{name} has {len(factor.categories)} categories; the limit is {MOST_CATEGORIES}"
-        )
-    levels = factor.categories.tolist()
-    if math.inf in levels or -math.inf in levels:
-        raise DataError(f"{name} has infinite values")
-    if not isinstance(values, pd.Categorical) and all(isinstance(each, str) for each in levels):
-        spelt = np.array([parsed_number(level) for level in levels])
-        # Text sorts "10" before "2".
-        if np.isfinite(spelt).all() and (np.diff(spelt) <= 0).any():
-            raise DataError(f"{name} holds numbers as text, which sort out of order; convert it")
-    return factor.codes.astype(np.int64)
-
-
-def _read_table(x: Any, y: Any) -> tuple[Floats, int]:
-    if y is None:
-        if len(checks.shape(x, "x")) != 2:
-            raise ArgumentError("x must be a two-way table of counts, or y must be given")
-        if max(np.shape(x)) > MOST_CATEGORIES:
-            raise LimitError(
-                f"a table has at most {MOST_CATEGORIES} rows and columns; got {np.shape(x)}"
-            )
-        counts, n_dropped = frames.weights(np.ravel(x), "the table").reshape(np.shape(x)), 0
-    else:
-        frames.aligned(x=x, y=y)
-        rows, columns = ordinal_codes(x, "x"), ordinal_codes(y, "y")
-        seen = (rows >= 0) & (columns >= 0)
-        shape = rows.max(initial=0) + 1, columns.max(initial=0) + 1
-        flat = np.bincount((rows * shape[1] + columns)[seen], minlength=shape[0] * shape[1])
-        counts, n_dropped = flat.reshape(shape).astype(float), int((~seen).sum())
-    kept = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    if min(kept.shape) < 2:
-        raise DataError("each variable needs at least 2 categories with observations")
-    if y is None and kept.shape != counts.shape:
-        warnings.warn("the table's empty rows and columns are left out", DataWarning, stacklevel=3)
-    return kept, n_dropped
 
 
 class _Table:
@@ -298,20 +163,19 @@ class _Table:
         influence = (scores - by_row[:, None] - by_column) / curvature[0]
         return float((self.counts * influence**2).sum())
 
-    def search_like_r(self, at: Floats, maxcor: float) -> float:
-        def loss(rho: float) -> float:
-            chances = self.chances(np.array([rho, *at[1:]]))
-            # R takes 0 log 0 for a failure too, and gives a failure the largest loss.
-            return (
-                -float((self.counts * np.log(chances)).sum())
-                if chances.min() > 0
-                else sys.float_info.max
-            )
 
-        epsilon = sys.float_info.epsilon
-        return minimize_on_interval(
-            loss, -maxcor, maxcor, absolute=epsilon**0.25, relative=epsilon**0.5
-        )
+def search_like_r(counts: Floats, chances: Callable[[float], Floats], maxcor: float) -> float:
+    """Where R's ``optimise`` stops, given the cells' chances at each correlation."""
+
+    def loss(rho: float) -> float:
+        cells = chances(rho)
+        # R takes 0 log 0 for a failure too, and gives a failure the largest loss.
+        return -float(np.vdot(counts, np.log(cells))) if cells.min() > 0 else sys.float_info.max
+
+    epsilon = sys.float_info.epsilon
+    return minimize_on_interval(
+        loss, -maxcor, maxcor, absolute=epsilon**0.25, relative=epsilon**0.5
+    )
 
 
 def _edges(cuts: Floats) -> Floats:

@@ -13,14 +13,15 @@ from pyimpl.design import checks, frames
 from pyimpl.errors import DataError, DataWarning, FitError
 from pyimpl.estimates import Floats
 from pyimpl.sensitivity.bivariate import chance_between, density
+from pyimpl.sensitivity.categories import ordinal_codes
 from pyimpl.sensitivity.correlation import (
+    MAXCOR,
     LatentCorrelation,
     Likelihood,
     cut_influence,
     cuts_of,
     maximise,
 )
-from pyimpl.sensitivity.polychoric import ordinal_codes
 
 Codes = NDArray[np.int64]
 # Stands for an infinite threshold, whose product with a zero density would be NaN.
@@ -28,7 +29,7 @@ _FAR = 1e6
 
 
 def polyserial(
-    x: Any, y: Any, *, ml: bool = False, std_err: bool = False, maxcor: float = 0.9999
+    x: Any, y: Any, *, ml: bool = False, std_err: bool = False, maxcor: float = MAXCOR
 ) -> LatentCorrelation:
     """The polyserial correlation of a number ``x`` with ordered categories ``y``.
 
@@ -84,7 +85,9 @@ def _read(x: Any, y: Any) -> tuple[Floats, Codes, int]:
     frames.refuse_huge(numbers, ["x"])
     seen = (codes >= 0) & ~np.isnan(numbers)
     if n_dropped := int(len(seen) - seen.sum()):
-        numbers, codes = numbers[seen], np.unique(codes[seen], return_inverse=True)[1]
+        numbers, codes = numbers[seen], codes[seen]
+        if not (counts := np.bincount(codes)).all():
+            codes = (np.cumsum(counts > 0) - 1)[codes]
     if not codes.any():
         raise DataError("y needs at least 2 categories with observations")
     if numbers.min() == numbers.max():
@@ -98,7 +101,7 @@ def _admissible(rho: float, largest: float) -> float:
         warnings.warn(
             f"the estimate {rho:.4f} is cut to {largest:g} in size", DataWarning, stacklevel=3
         )
-    return float(np.clip(rho, -largest, largest))
+    return float(min(max(rho, -largest), largest))
 
 
 def _by_moments(z: Floats, codes: Codes) -> tuple[float, float, Floats]:

@@ -15,10 +15,10 @@ from pyimpl.errors import ArgumentError, DataError, LimitError
 from pyimpl.estimates import Floats
 from pyimpl.rng.stream import Seed, as_stream
 from pyimpl.sensitivity.bivariate import biserial_factor
+from pyimpl.sensitivity.correlation import MAXCOR
 from pyimpl.sensitivity.samples import fit_samples
 
 _MOST_STEPS = 50
-_MAXCOR = 0.9999
 # LAPACK's eigenvectors change sign with the processor, and the draws with them. So each is turned
 # towards this direction, to which no matrix of round numbers has one at right angles.
 _TOWARDS = np.sqrt([1, 2, 5])
@@ -80,7 +80,7 @@ def simulate_grid(
                 raise DataError(
                     f"a sample of {grid.n} has one arm or one outcome only; raise the grid's n"
                 )
-            biserial = np.clip(fits[:, 2:4] * biserial_factor(fits[:, 4:]), -_MAXCOR, _MAXCOR)
+            biserial = np.clip(fits[:, 2:4] * biserial_factor(fits[:, 4:]), -MAXCOR, MAXCOR)
             rows.append([yt, yu, tu, *fits[:, :4].mean(axis=0), *biserial.mean(axis=0)])
     if not rows:
         raise ArgumentError("no correlation matrix on the grid is positive definite")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimpl.design.tables import table
 from pyimpl.errors import ArgumentError
 from pyimpl.simulate.dag import Step
 from pyimpl.simulate.equations import Data
@@ -16,7 +17,7 @@ from pyimpl.simulate.equations import Data
 def wide_frame(data: Data, steps: Sequence[Step]) -> pd.DataFrame:
     """``ID``, then the steps' columns."""
     columns = {step.column: data[step.column] for step in steps}
-    return pd.DataFrame({"ID": _identifiers(data), **columns}, copy=False)
+    return table({"ID": _identifiers(data), **columns})
 
 
 def long_frame(data: Data, steps: Sequence[Step]) -> pd.DataFrame:
@@ -45,7 +46,7 @@ def long_frame(data: Data, steps: Sequence[Step]) -> pd.DataFrame:
     subject, moment = np.nonzero(observed)
     columns = {name: values[subject] for name, values in baseline.items()}
     columns["t"] = np.array(times)[moment]
-    return pd.DataFrame(columns | {name: v[observed] for name, v in varying.items()}, copy=False)
+    return table(columns | {name: values[observed] for name, values in varying.items()})
 
 
 def _identifiers(data: Data) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks, frames
+from pyimpl.design.tables import table
 from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.estimates import Floats
 from pyimpl.rng.stream import Seed, as_stream
@@ -73,7 +74,7 @@ def simulate_point_process(
         )
         for at, name in enumerate(COLUMNS)
     }
-    return pd.DataFrame(columns, copy=False)
+    return table(columns)
 
 
 def _tables(**given: Sequence[float]) -> tuple[Floats, Floats, Floats, Floats, Floats]:
