@@ -50,7 +50,7 @@ def number_label(value: float, digits: int = 15) -> str:
     """
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
-    if value == int(value) and abs(value) < 10 ** min(digits, 5):
+    if value == int(value) and abs(value) < 1e5 and digits >= 5:
         return str(int(value))
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa
@@ -63,9 +63,9 @@ def label(value: object) -> str:
     """The text that R shows for a level."""
     if type(value) is str:
         return value
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, (bool, np.bool_)):
         return "TRUE" if value else "FALSE"
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return number_label(float(value))
     return str(value)
 

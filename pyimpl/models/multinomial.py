@@ -82,10 +82,12 @@ class Multinomial:
     def _evaluate(
         self, coefficients: Floats, saturates: bool, information: Floats
     ) -> tuple[float, Floats]:
-        return _penalised_loss(
+        loss, gradient = _penalised_loss(
             coefficients.flatten(), self.columns, self.counts, self.offset, self.decay, saturates,
             information,
         )  # fmt: skip
+        # nnet takes an offset for a column whose coefficient is held at 1, and penalises that too.
+        return loss + self.decay * len(self.offset), gradient
 
 
 @kernel

@@ -16,6 +16,7 @@ from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats, read_only
 from pyimpl.models.irls import CONVERGED, IrlsFit
 from pyimpl.models.links import BINOMIAL, IDENTITY, LOG, POISSON
+from pyimpl.models.triangles import dot
 
 Flags = NDArray[np.bool_]
 
@@ -23,6 +24,7 @@ _RANK_TOLERANCE = 1e-11
 _MARGIN = 1e-6
 # Rows with a smaller share of the information can be lost in the rounding of a sum over all rows.
 _FAINT = 1e-10
+_BLOCK = 1024
 
 
 def unbounded_columns(
@@ -42,19 +44,20 @@ def unbounded_columns(
     xt, y, weights, mu = map(read_only, (xt, y, weights, mu))
     converged, has_ceiling = fit.status == CONVERGED, family == BINOMIAL and link != LOG
 
-    def closer_than(limit: float) -> NDArray[np.intp]:
+    def closer_than(limit: float) -> Flags:
         flags = np.empty(len(y), dtype=bool)
         _flag_near_bounds(y, weights, mu, limit, converged, has_ceiling, flags)
-        return flags.nonzero()[0]
+        return flags
 
     # Each iteration takes a fixed share off a separated row's deviance, so little is left.
     limit = 10 * epsilon * (fit.deviance + 0.1) if converged else 0.5
-    rows = closer_than(limit)
-    if len(rows) < len(y) / 64 and _lack_leverage(xt, rows, fit):
+    listed = closer_than(limit)
+    if np.count_nonzero(listed) < len(y) / 64 and _lack_leverage(xt, listed.nonzero()[0], fit):
         return unbounded
     # The shortlist grows with the deviance, until in a large sample it holds most rows.
-    if converged and _keep_their_signs(xt, y, weights, mu, fit, family, rows):
-        rows = closer_than(min(limit, _FAINT * fit.working_weights.sum()))
+    if converged and _keep_their_signs(xt, y, weights, mu, fit, family, listed):
+        listed = closer_than(min(limit, _FAINT * fit.working_weights.sum()))
+    rows = listed.nonzero()[0]
     if _lack_leverage(xt, rows, fit):
         return unbounded
 
@@ -93,38 +96,51 @@ def _lack_leverage(xt: Floats, rows: NDArray[np.intp], fit: IrlsFit) -> bool:
 
 
 def _keep_their_signs(
-    xt: Floats, y: Floats, weights: Floats, mu: Floats, fit: IrlsFit, family: int,
-    rows: NDArray[np.intp],
-) -> bool:  # fmt: skip
-    """Whether one more Newton step would change the scores of all ``rows`` by under a half.
+    xt: Floats, y: Floats, weights: Floats, mu: Floats, fit: IrlsFit, family: int, listed: Flags
+) -> bool:
+    """Whether one more Newton step would change every listed row's score by under a half.
 
     The changed scores are orthogonal to every column. So no direction can favour some rows and
     leave the rest alone, if all of those rows keep their signs.
     """
-    scores, working = np.empty(len(y)), read_only(fit.working_weights)
-    least = _fill_scores(y, weights, mu, working, family == BINOMIAL, rows, scores)
-    step = fit.root.T @ (xt @ scores)
+    data = xt, y, weights, mu, read_only(fit.working_weights), family == BINOMIAL, listed
+    gradient = np.zeros(len(xt))
+    reach = _largest_share(*data, gradient, False)
+    step = fit.root.T @ gradient
     # No leverage exceeds 1, which bounds each change by this length times the root of its weight.
-    if step @ step < 0.25 * least:
+    if (step @ step) * reach < 0.25:
         return True
-    change = (fit.root @ step) @ xt * working
-    return bool((np.abs(change[rows]) < 0.5 * np.abs(scores[rows])).all())
+    return _largest_share(*data, fit.root @ step, True) < 0.25
 
 
-@kernel(allocates=False)
-def _fill_scores(
-    y: Floats, weights: Floats, mu: Floats, working: Floats, binomial: bool,
-    rows: NDArray[np.intp], scores: Floats,
+@kernel
+def _largest_share(
+    xt: Floats, y: Floats, weights: Floats, mu: Floats, working: Floats, binomial: bool,
+    listed: Flags, vector: Floats, is_step: bool,
 ) -> float:  # fmt: skip
-    """Write each row's score. Returns the least squared score per working weight in ``rows``."""
-    for i in range(len(y)):
-        variance = mu[i] * (1.0 - mu[i]) if binomial else mu[i]
-        scores[i] = (y[i] - mu[i]) * math.sqrt(weights[i] * working[i] / variance)
-    least = np.inf
-    for k in range(len(rows)):
-        i = rows[k]
-        least = min(least, scores[i] * scores[i] / working[i] if working[i] > 0 else 0.0)
-    return least
+    """Among the listed rows, the largest square of a score's relative change under a step.
+
+    If ``vector`` is no step, it receives the gradient, and each change is the root of the weight.
+    """
+    scores, squares, largest = np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK)
+    for low in range(0, len(y), _BLOCK):
+        seen, mean, prior = y[low : low + _BLOCK], mu[low:], weights[low:]
+        weight, flags = working[low:], listed[low:]
+        for i in range(len(seen)):
+            variance = mean[i] * (1.0 - mean[i]) if binomial else mean[i]
+            scores[i] = (seen[i] - mean[i]) * math.sqrt(prior[i] * weight[i] / variance)
+            squares[i] = 0.0
+        for j in range(len(xt)):
+            column = xt[j][low:]
+            if not is_step:
+                vector[j] += dot(scores[: len(seen)], column)
+            for i in range(len(seen) if is_step else 0):
+                squares[i] += vector[j] * column[i]
+        for i in range(len(seen)):
+            square = (squares[i] * weight[i]) ** 2 if is_step else weight[i]
+            share = square / (scores[i] * scores[i]) if scores[i] != 0 else np.inf
+            largest[i] = share if flags[i] & (share > largest[i]) else largest[i]
+    return largest.max()
 
 
 def _null_space(x: Floats) -> Floats:

@@ -83,7 +83,8 @@ _ON_MIXED = {
     "unnamed-columns": "y ~ cbind(x^2, x^3) + x:cbind(a = k, k^2)",
     "small-df": "y ~ bs(x, df = 2)",
     "scale-options": "y ~ scale(x, center = FALSE) + scale(year, 2000, 10)",
-    "sequences": "y ~ cut(x, seq(-4, 4, length.out = 4)) + cut(k, 5:-1) + cut(dose, seq(0, 10.1, 2.5))",
+    "sequences": "y ~ cut(x, seq(-4, 4, length.out = 4)) + cut(k, 5:-1) "
+    "+ cut(dose, seq(0, 10.1, 2.5))",
     "equal-intervals": "y ~ cut(year, 3, right = FALSE) + cut(x, 2) + cut(dose, 4, labels = FALSE)",
     "closed-ends": "y ~ cut(k, 0:3, include.lowest = TRUE) + cut(k, c(0, 2, 3), right = FALSE, "
     "include.lowest = TRUE, ordered_result = TRUE)",
@@ -92,7 +93,8 @@ _ON_MIXED = {
     "close-breaks": "y ~ cut(k, c(-1, 1, 1 + 1e-14, 9))",
     "chosen-levels": "y ~ factor(k, levels = c(2, 0, 1, 3, 4)) + relevel(factor(town), 2) "
     "+ factor(flag, labels = c('no', 'yes')) + factor(g, labels = 'arm')",
-    "conversions": "y ~ as.factor(stage) + as.factor(k) + as.ordered(g) + factor(stage, ordered = F)",
+    "conversions": "y ~ as.factor(stage) + as.factor(k) + as.ordered(g) "
+    "+ factor(stage, ordered = F)",
     "numeric-levels": "y ~ 0 + factor(1e5 / (k > 0)) + factor(k * 5e4) + factor(-1 / (k > 1))",
     "crossed-factors": "y ~ interaction(g, flag) + interaction(k > 0, x > 0, g, sep = '_')",
     "text-by-condition": "y ~ ifelse(z > 0, 'High', 'low') + I(f %in% c('a', 'B')) + NULL",

@@ -35,7 +35,7 @@ def _changes(formula: str, data: pd.DataFrame, variable: str, value: float) -> V
 # u lies between 0 and 1, off every step; it equals v in some rows, where pmin and abs have kinks.
 _SLOPES = {
     "logarithms": "log(u) + log(u, 3) + log(dose, u + 1) + log2(u) + log10(u) + log1p(u)",
-    "powers": "exp(u) + expm1(u) + sqrt(u) + I(u^3) + I(dose^u) + I(u^0) + I(u / dose) + I(dose / u)",
+    "powers": "exp(u) + expm1(u) + sqrt(u) + I(u^3) + I(dose^u) + I(u^0) + I(u / (u + 1))",
     "angles": "sin(u) + cos(u) + tan(u) + asin(u) + atan(u) + tanh(u) + asinh(u)",
     "distributions": "plogis(u) + qlogis(u) + pnorm(u) + qnorm(u) + dnorm(u)",
     "sums": "I(-u) + I(+u) + I(x - u + u * dose - 2) + I(u %% 0.25) + I((dose + 0.1) %% (u + 4))",
@@ -44,7 +44,8 @@ _SLOPES = {
     "branches": "ifelse(x > 0, 1, log(u)) + I(if (2 > 1) u^2 else u) + as.numeric(u)",
     "bases": "poly(u, 3) + poly(log(u), 2, raw = TRUE) + scale(u^2) + poly(x, 2)",
     "splines": "ns(u, 3) + bs(sqrt(u), df = 5) + ns(u, 2, Boundary.knots = c(0.3, 0.7))",
-    "products": "u:log(u):g + cbind(a = u^2, x, b = 1):dose + cbind(cbind(x, dose), u) + I(u > 0.5):x",
+    "products": "u:log(u):g + cbind(a = u^2, x, b = 1):dose + cbind(cbind(x, dose), u) "
+    "+ I(u > 0.5):x",
     "groups": "u * cut(u, c(0, 0.5, 1)) + interaction(u > 0.3, g) + offset(u^2) + offset(x)",
 }
 

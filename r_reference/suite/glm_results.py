@@ -62,6 +62,8 @@ def _reported(name: str, seed: int = 1) -> Values:
     data = cohort(seed, 25, missing=True, weighting="fractions")
     call = model(data=data.assign(twin=50 * data["x"] + 1), **_MODELS[name])
     rows = call["data"].dropna().head(4).reset_index(drop=True)
+    if "offset" in call:
+        rows.loc[0, call["offset"]] = np.nan
     return call | {"level": 0.8, "newdata": rows.assign(x=rows["x"] + [0, 0, 1e-3, 1])}
 
 

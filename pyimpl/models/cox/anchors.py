@@ -9,7 +9,7 @@ the number of ranges, plus at most size × log2(size).
 The sums take tables with a row for each position, or for each range in filed order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from pyimpl.design.frames import Floats, Integers
 
 
 class Filing(NamedTuple):
-    """Ranges in order of anchor, with the empty ones at the end.
+    """Ranges in order of anchor and then of last position, with the empty ones at the end.
 
     Attributes:
         places: Where each range was filed.
@@ -36,37 +36,57 @@ class Filing(NamedTuple):
 def file_ranges(first: Integers, last: Integers, size: int) -> Filing:
     """File the ranges [first, last) of the positions 0 to ``size`` - 1."""
     places, ends = np.empty(len(first), np.int64), np.empty((len(first), 2), np.uint32)
-    return Filing(places, ends, _arrange(first, last, size, places, ends))
+    return Filing(places, ends, _arrange(first, last, size, places, ends, np.empty_like(ends)))
+
+
+@kernel(inline=True)
+def _anchor(first: Any, last: Any, size: int) -> Any:
+    """``size`` for an empty range."""
+    free = (first - 1) ^ (last - 1)
+    for shift in (1, 2, 4, 8, 16, 32):
+        free |= free >> shift
+    return (last - 1) & ~(free >> 1) if first < last else size
 
 
 @kernel
 def _arrange(
-    first: Integers, last: Integers, size: int, places: Integers, ends: NDArray[np.uint32]
+    first: Integers,
+    last: Integers,
+    size: int,
+    places: Integers,
+    ends: NDArray[np.uint32],
+    queue: NDArray[np.uint32],
 ) -> Integers:
-    slot = np.zeros(size + 2, np.int64)
+    """Two counting sorts, the first of them into ``queue``."""
+    slot, turn = np.zeros(size + 2, np.uint32), np.zeros(size + 2, np.uint32)
     for i in range(len(first)):
-        free = (first[i] - 1) ^ (last[i] - 1)
-        for shift in (1, 2, 4, 8, 16, 32):
-            free |= free >> shift
-        places[i] = (last[i] - 1) & ~(free >> 1) if first[i] < last[i] else size
-    for i in range(len(first)):
-        slot[places[i] + 1] += 1
+        slot[_anchor(first[i], last[i], size) + 1] += 1
+        turn[last[i] + 1] += 1
     used = 0
     for position in range(size):
         used += slot[position + 1] > 0
         slot[position + 1] += slot[position]
+        turn[position + 1] += turn[position]
     for i in range(len(first)):
-        j = slot[places[i]]
-        slot[places[i]] += 1
-        places[i], ends[j, 0], ends[j, 1] = j, first[i], max(last[i] - 1, 0)
+        k = turn[last[i]]
+        turn[last[i]] += 1
+        queue[k, 0], queue[k, 1] = i, first[i]
+    done = 0
+    for end in range(size + 1):
+        while done < turn[end]:
+            anchor = _anchor(np.int64(queue[done, 1]), end, size)
+            j = places[queue[done, 0]] = slot[anchor]
+            ends[j, 0], ends[j, 1] = queue[done, 1], max(end - 1, 0)
+            slot[anchor] += 1
+            done += 1
     anchors = np.empty((used, 4), np.int64)
-    a = begin = 0
+    a, begin = 0, np.int64(0)
     for position in range(size):
         if slot[position] > begin:
             low = high = position
-            for j in range(begin, slot[position]):
+            for j in range(begin, np.int64(slot[position])):
                 low, high = min(low, ends[j, 0]), max(high, ends[j, 1])
-            begin = slot[position]
+            begin = np.int64(slot[position])
             anchors[a, 0], anchors[a, 1], anchors[a, 2], anchors[a, 3] = position, begin, low, high
             a += 1
     return anchors

@@ -162,10 +162,11 @@ def _take_steps(
         rates[RISE, t], rates[TILTED_RISE, t] = unit * rise, unit * (tilted - middle * rise)
         rates[SPARED, t], rates[TILTED_SPARED, t] = unit * tilt, unit * (square - middle * tilt)
         rates[NOISE, t], rates[SCATTER, t] = unit * noise / total, weight * (square - middle * tilt)
-        for q in range(means.shape[1]):
-            mean = means[t, q] / total
-            gaps[t, q] = share * mean - gaps[t, q] / total
-            means[t, q] = mean + middle * gaps[t, q]
+        scale, means[t, 0], gaps[t, 0] = 1.0 / total, 1.0, 0.0
+        for q in range(np.uint64(1), np.uint64(means.shape[1])):
+            mean = means[t, q] * scale
+            gaps[t, q] = gap = share * mean - gaps[t, q] * scale
+            means[t, q] = mean + middle * gap
     return logs
 
 
