@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pyimpl.design import checks, frames
 from pyimpl.design.frames import Floats, Integers
-from pyimpl.design.levels import as_factor, label
+from pyimpl.design.levels import coded, label
 from pyimpl.errors import ArgumentError, DataError, DataWarning, LimitError
 from pyimpl.estimates import Displayed
 from pyimpl.models.cox.risk_sets import lexical
@@ -220,7 +220,7 @@ def _levels(held: Any, chosen: Any, doses: Sequence[Any] | None) -> tuple[Any, .
         has_order = held.ordered or not held.categories.is_monotonic_increasing
     else:
         seen = [*pd.unique(held).tolist(), *pd.unique(chosen).tolist()]
-        found = as_factor(seen).categories.tolist()
+        found = coded(np.array(seen, dtype=object))[1]
         has_order = False
     if found and isinstance(found[0], str) and NO_DOSE not in found and not has_order:
         raise ArgumentError(f"pass doses=[...] to say which of {found[:9]} is no treatment")

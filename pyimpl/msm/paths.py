@@ -12,6 +12,7 @@ import numpy as np
 
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.msm.cohort import Cohort
+from pyimpl.msm.lookup import count_up_to
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class Stretches:
     def at_outcomes(cls, cohort: Cohort, paths: Paths) -> Stretches:
         """A visit at an outcome time counts in that risk set, so it gets a stretch of its own."""
         times = np.unique(cohort.stop[cohort.event])
-        last = times.searchsorted(cohort.stop, "right")
+        last = count_up_to(times, cohort.stop)
         first, entries = np.roll(last, 1), np.flatnonzero(np.diff(cohort.subject, prepend=-1))
-        first[entries] = times.searchsorted(cohort.start[entries], "right")
+        first[entries] = count_up_to(times, cohort.start[entries])
         jumps_in_time = (paths.jumps != 0) & (times[last - 1] == cohort.stop)
         edges = np.column_stack([first, last - jumps_in_time, last])
         row, part = ((edges[:, :-1] < edges[:, 1:]) & cohort.at_risk[:, None]).nonzero()
@@ -71,6 +72,10 @@ class Stretches:
 
     def at_risk(self) -> Integers:
         """The size of each risk set."""
-        size = len(self.times) + 1
-        change = np.bincount(self.first, minlength=size) - np.bincount(self.last, minlength=size)
-        return change.cumsum()[:-1]
+        return coverage(self.first, self.last, len(self.times))
+
+
+def coverage(first: Integers, last: Integers, size: int) -> Integers:
+    """How many of the ranges [first, last) hold each of the positions 0 to ``size`` - 1."""
+    change = np.bincount(first, minlength=size + 1) - np.bincount(last, minlength=size + 1)
+    return change.cumsum()[:-1]

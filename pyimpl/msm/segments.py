@@ -7,10 +7,11 @@ import pandas as pd
 
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.errors import LimitError
-from pyimpl.models.cox.risk_sets import Ranges, dense_ranks
+from pyimpl.models.cox.risk_sets import Ranges
 from pyimpl.msm import streaming
 from pyimpl.msm.cohort import Cohort
-from pyimpl.msm.paths import Stretches
+from pyimpl.msm.lookup import count_up_to, key_ranks
+from pyimpl.msm.paths import Stretches, coverage
 
 MAX_WEIGHTS = 20_000_000_000
 # Levels that differ by less than this can share a curve without overflow.
@@ -44,7 +45,7 @@ class Segments:
             np.diff(cohort.subject * len(cohort.doses) + cohort.dose, prepend=-1)
         )
         switches = cohort.subject[spells] * width
-        switches += times.searchsorted(cohort.start[spells] + latency, "right")
+        switches += count_up_to(times, cohort.start[spells] + latency)
 
         cuts = np.sort(np.concatenate([begins, switches]), kind="stable")
         stretch = begins.searchsorted(cuts, "right") - 1
@@ -89,9 +90,9 @@ class WeightedSums:
 
         offsets = group * (curves.shape[1] + 1)
         keys = np.concatenate([offsets + segments.first, offsets + segments.last])
-        ranks, edges = dense_ranks(keys)
+        ranks, edges = key_ranks(keys)
         self.ranges = Ranges(ranks[: len(group)], ranks[len(group) :], len(edges))
-        is_covered = self.ranges.at_positions(np.ones(len(group)))[:-1] > 0
+        is_covered = coverage(self.ranges.first, self.ranges.last, len(edges) - 1) > 0
         member = np.zeros(group.max() + 1, dtype=np.int64)
         member[group] = np.arange(len(group))
         owner, position = np.divmod(edges, curves.shape[1] + 1)

@@ -11,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
+from pyimpl.rng.inversion import CHUNK, LARGEST_INVERTED, invert_together
 from pyimpl.rng.twister import Words, as_uniform, next_words, uniform
 
 # From this size on R inverts the distribution function, which is left to the caller.
 HUGE_SIZE = 2**31 - 1
 INVERTED_BELOW = 30.0
-_LARGEST_INVERTED = 111
+# Up to this size rounding cannot leave a uniform beyond the masses' sum, to be drawn again.
+_SUMS_TO_ONE = 10_000
 _RUN = 512
+
+_Hat = tuple[float, float, float, float, float, float, float, float]
 
 
 @kernel
@@ -57,11 +61,6 @@ def fill_bernoulli(state: Words, p: NDArray[np.float64], out: NDArray[np.float64
 @kernel(allocates=False)
 def binomial(state: Words, size: int, p: float) -> int:
     """One draw of ``rbinom``, for a size below ``HUGE_SIZE``."""
-    return _draw(state, size, p, np.bool_(False))  # type: ignore[arg-type]
-
-
-@kernel(allocates=False)
-def _draw(state: Words, size: int, p: float, like_r: bool) -> int:
     if size == 0 or p == 0.0:
         return 0
     if p == 1.0:
@@ -70,11 +69,11 @@ def _draw(state: Words, size: int, p: float, like_r: bool) -> int:
     if size * rarer < INVERTED_BELOW:
         count = _invert(state, size, rarer)
     else:
-        count = _reject(state, size, rarer, like_r)
+        count = _reject(state, size, rarer, _hat(size, rarer), np.bool_(False))  # type: ignore[arg-type]
     return size - count if p > 0.5 else count
 
 
-@kernel(allocates=False)
+@kernel
 def fill_binomial(
     state: Words,
     size: NDArray[np.float64],
@@ -83,11 +82,30 @@ def fill_binomial(
     out: NDArray[np.float64],
 ) -> None:
     """``rbinom(len(out), size, p)``. A draw of huge size is left as minus its uniform."""
-    for i in range(len(out)):
-        if size[i] >= HUGE_SIZE and 0.0 < p[i] < 1.0:
-            out[i] = -uniform(state)
-        else:
-            out[i] = _draw(state, int(size[i]), p[i], like_r)
+    pending, places = np.empty((5, CHUNK)), np.empty(CHUNK, np.uint64)
+    known, hat = (0.0, 0.0), _hat(100, 0.5)
+    for start in range(0, len(out), CHUNK):
+        count = 0
+        for i in range(np.uint64(start), np.uint64(min(start + CHUNK, len(out)))):
+            n, rarer = size[i], min(p[i], 1.0 - p[i])
+            if n >= HUGE_SIZE and rarer > 0.0:
+                out[i] = -uniform(state)
+            elif n * rarer >= INVERTED_BELOW:
+                if known != (n, rarer):
+                    known, hat = (n, rarer), _hat(int(n), rarer)
+                drawn = _reject(state, int(n), rarer, hat, like_r)
+                out[i] = n - drawn if p[i] > 0.5 else drawn
+            elif n * rarer > 0.0 and n <= _SUMS_TO_ONE:
+                places[count], pending[0, count] = i, uniform(state)
+                pending[1, count], odds = _mass_at_zero(int(n), rarer), rarer / (1.0 - rarer)
+                pending[2, count], pending[3, count] = odds * (n + 1), odds
+                count += 1
+            else:
+                out[i] = binomial(state, int(n), p[i])
+        invert_together(pending, count)
+        for at in range(count):
+            i = places[at]
+            out[i] = size[i] - pending[4, at] if p[i] > 0.5 else pending[4, at]
 
 
 @kernel
@@ -102,7 +120,7 @@ def _invert(state: Words, n: int, p: float) -> int:
     mass_at_zero = _mass_at_zero(n, p)
     while True:
         left, mass = uniform(state), mass_at_zero
-        for count in range(_LARGEST_INVERTED + 1):
+        for count in range(LARGEST_INVERTED + 1):
             if left < mass:
                 return count
             left -= mass
@@ -111,7 +129,7 @@ def _invert(state: Words, n: int, p: float) -> int:
 
 def inversion_table(n: int, p: float) -> NDArray[np.float64]:
     """The highest uniform that inverts to each count, for many draws of one distribution."""
-    ratios = [_mass_ratio(n, p / (1 - p), k + 1) for k in range(min(n, _LARGEST_INVERTED))]
+    ratios = [_mass_ratio(n, p / (1 - p), k + 1) for k in range(min(n, LARGEST_INVERTED))]
     return np.nextafter(np.cumsum(np.cumprod([_mass_at_zero(n, p), *ratios])), 0)
 
 
@@ -126,9 +144,9 @@ def _mass_at_zero(n: int, p: float) -> float:
     return mass
 
 
-@kernel(allocates=False)
-def _reject(state: Words, n: int, p: float, like_r: bool) -> int:
-    """Propose from a triangle, two parallelograms above it and two exponential tails."""
+@kernel
+def _hat(n: int, p: float) -> _Hat:
+    """A triangle, two parallelograms above it and two exponential tails."""
     q = 1.0 - p
     peak = n * p + p
     mode = int(peak)
@@ -142,6 +160,13 @@ def _reject(state: Words, n: int, p: float, like_r: bool) -> int:
     body = radius * (1.0 + height + height)
     body_and_left = body + height / left_rate
     area = body_and_left + height / right_rate
+    return centre, radius, height, left_rate, right_rate, body, body_and_left, area
+
+
+@kernel(allocates=False)
+def _reject(state: Words, n: int, p: float, hat: _Hat, like_r: bool) -> int:
+    centre, radius, height, left_rate, right_rate, body, body_and_left, area = hat
+    left, right, mode = centre - radius, centre + radius, int(centre)
     while True:
         u = uniform(state) * area
         v = uniform(state)

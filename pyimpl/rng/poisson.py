@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pyimpl.compiled import kernel
 from pyimpl.rng.gamma import laplace
+from pyimpl.rng.inversion import CHUNK, invert_together
 from pyimpl.rng.normal import normal, polynomial
 from pyimpl.rng.twister import Words, uniform
 
@@ -53,14 +54,12 @@ def poisson(state: Words, mean: float) -> int:
 
 @kernel(allocates=False)
 def _invert(state: Words, mean: float, mass_at_zero: float) -> int:
-    # One loop, not two: given two, the compiler works out the whole table before every draw.
+    """Below a mean of 10, no uniform lies beyond the count of 35."""
     u, count, mass, cumulative = uniform(state), 0, mass_at_zero, mass_at_zero
     while u > cumulative:
         count += 1
         mass = mass * mean / count
         cumulative += mass
-        if count > _LARGEST_INVERTED:
-            u, count, mass, cumulative = uniform(state), 0, mass_at_zero, mass_at_zero
     return count
 
 
@@ -100,8 +99,19 @@ def _rounded_normal_mass(mean: float, count: int) -> float:
     return _NORMAL_PEAK / math.sqrt(mean) * math.exp(-0.5 * z2) * series
 
 
-@kernel(allocates=False)
+@kernel
 def fill_poisson(state: Words, mean: NDArray[np.float64], out: NDArray[np.int64]) -> None:
     """``rpois(len(out), mean)``, with one mean for each draw."""
-    for i in range(len(out)):
-        out[i] = poisson(state, mean[i])
+    pending, places = np.zeros((5, CHUNK)), np.empty(CHUNK, np.uint64)
+    for start in range(0, len(out), CHUNK):
+        size = 0
+        for i in range(np.uint64(start), np.uint64(min(start + CHUNK, len(out)))):
+            if 0.0 < mean[i] < INVERTED_BELOW:
+                places[size], pending[0, size] = i, uniform(state)
+                pending[1, size], pending[2, size] = math.exp(-mean[i]), mean[i]
+                size += 1
+            else:
+                out[i] = poisson(state, mean[i])
+        invert_together(pending, size)
+        for at in range(size):
+            out[places[at]] = pending[4, at]

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyimpl.estimates import Floats
-from pyimpl.models.links import IDENTITY, PROBIT, inverse_link
+from pyimpl.models.links import IDENTITY, inverse_link
 from pyimpl.models.sandwich import outer_sum
 from pyimpl.triangulation.cohort import Rows
 from pyimpl.triangulation.stages import Effect, Stage
@@ -23,11 +23,17 @@ from pyimpl.triangulation.stages import Effect, Stage
 
 def sandwich(effects: Sequence[Effect], n: int, clusters: Rows | None) -> Floats:
     """The joint covariance of effects on the same n patients, with HC1's correction."""
-    by_patient = np.empty((len(effects), n))
+    by_patient = np.zeros((len(effects), n))
+    units = n if clusters is None else _distinct(clusters)
     for row, effect in zip(by_patient, effects, strict=True):
-        patients = _patients(effect, n)
-        correction = _correction(patients if clusters is None else clusters[patients])
-        row[:] = np.sqrt(correction) * np.bincount(patients, _influence(effect), n)
+        if effect.matching is None:
+            # DiD has each patient once in each period.
+            _influence(effect).reshape(-1, n).sum(axis=0, out=row)
+            row *= np.sqrt(_correction(units))
+        else:
+            rows = effect.matching.rows
+            matched = len(rows) if clusters is None else _distinct(clusters[rows])
+            row[rows] = np.sqrt(_correction(matched)) * _influence(effect)
     return outer_sum(by_patient, clusters)
 
 
@@ -59,31 +65,29 @@ def effective_clusters(sizes: Rows) -> float:
 
 def clustered_variance(influence: Floats, codes: Rows | None) -> float:
     """The sum of squared cluster totals, times G/(G − 1)."""
-    correction = _correction(np.arange(len(influence)) if codes is None else codes)
+    correction = _correction(len(influence) if codes is None else _distinct(codes))
     return correction * outer_sum(influence[None], codes).item()
 
 
 def coefficient_influence(stage: Stage) -> Floats:
     """Each row's influence on the last coefficient."""
-    score, curvature = _derivatives(stage)
     last = np.eye(len(stage.xt))[-1]
-    return _inflation(stage) * score * (_solve(stage, curvature, last) @ stage.xt)
+    return _inflation(stage) * stage.derivatives[0] * (_solve(stage, last) @ stage.xt)
 
 
-def _correction(codes: Rows) -> float:
-    groups = np.count_nonzero(np.bincount(codes))
-    return float(groups / (groups - 1)) if groups > 1 else np.nan
+def _distinct(codes: Rows) -> int:
+    return int(np.count_nonzero(np.bincount(codes)))
 
 
-def _patients(effect: Effect, n: int) -> Rows:
-    return effect.matching.rows if effect.matching else np.arange(len(effect.weights)) % n
+def _correction(groups: int) -> float:
+    return groups / (groups - 1) if groups > 1 else np.nan
 
 
 def _influence(effect: Effect) -> Floats:
     stage = effect.outcome
     beta = np.nan_to_num(stage.fit.coefficients)
-    score, curvature = _derivatives(stage)
-    direction = _solve(stage, curvature, effect.gradient)
+    score, curvature = stage.derivatives
+    direction = _solve(stage, effect.gradient)
     leverage = direction @ stage.xt
     influence = score * leverage
     # How the weighted contrast moves with the rest of the linear predictor.
@@ -101,8 +105,7 @@ def _influence(effect: Effect) -> Floats:
         on_leverage = sum(direction[row] * slope for row, slope in slopes)
         by_fitted = (contrast_slope - curvature * leverage) * on_predictor + score * on_leverage
         by_coefficient = first.xt @ (by_fitted * inverse_link(first.link, first.fit.eta)[1])
-        first_score, first_curvature = _derivatives(first)
-        influence += first_score * (_solve(first, first_curvature, by_coefficient) @ first.xt)
+        influence += first.derivatives[0] * (_solve(first, by_coefficient) @ first.xt)
     return _inflation(stage) * influence
 
 
@@ -111,21 +114,7 @@ def _inflation(stage: Stage) -> float:
     return np.sqrt((len(stage.y) - 1) / (len(stage.y) - stage.fit.rank))
 
 
-def _derivatives(stage: Stage) -> tuple[Floats, Floats]:
-    """The log-likelihood's first derivative in the linear predictor, and minus its second."""
-    mean, slope = inverse_link(stage.link, stage.fit.eta)
-    if stage.link != PROBIT:
-        return stage.y - mean, slope
-    score = (stage.y - mean) * slope / (mean * (1 - mean))
-    return score, np.maximum(score * (score + stage.fit.eta), 0)
-
-
-def _solve(stage: Stage, curvature: Floats, vector: Floats) -> Floats:
-    """H⁻¹ times a vector, with zeros for aliased columns.
-
-    The fit's own triangle whitens the design first, so collinear columns cost no precision.
-    """
-    root = np.nan_to_num(stage.fit.root)[:, ~np.isnan(stage.fit.coefficients)]
-    whitened = root.T @ stage.xt
-    information = (whitened * curvature) @ whitened.T
-    return root @ np.linalg.lstsq(information, root.T @ vector, rcond=1e-12)[0]
+def _solve(stage: Stage, vector: Floats) -> Floats:
+    """H⁻¹ times a vector."""
+    left, right = stage.inverse_information
+    return left @ (right @ vector)

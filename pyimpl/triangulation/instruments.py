@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyimpl.design import frames
 from pyimpl.errors import ArgumentError, DataError
+from pyimpl.estimates import Floats
 from pyimpl.triangulation.cohort import Rows
 from pyimpl.triangulation.influence import clustered_variance, coefficient_influence
 from pyimpl.triangulation.stages import Stage, fit_stage
@@ -41,25 +42,30 @@ def preference_instrument(
     practices, count = frames.group_codes(cluster, "cluster", frame)
     if count == len(frame):
         raise DataError("every practice has only one patient, so none would be left")
-    order = np.lexsort((_ranks(frames.vector(time, "time", frame)), practices))
-    last = order[np.cumsum(np.bincount(practices)) - 1]
+    times = _sortable(frames.vector(time, "time", frame))
+    latest, last = np.full(count, -np.inf), np.zeros(count, np.int64)
+    np.maximum.at(latest, practices, times)
+    tied = np.flatnonzero(times == latest[practices])
+    np.maximum.at(last, practices[tied], tied)
     kept = np.delete(np.arange(len(frame)), last)
-    result = frame.take(kept).assign(**{name: prescribed[last][practices[kept]].astype(np.int64)})
+    result = frame.take(kept)
+    result.insert(result.shape[1], name, prescribed[last].astype(np.int64)[practices[kept]])
     result.attrs["n_dropped"] = count
     return result
 
 
-def _ranks(times: Any) -> Rows:
+def _sortable(times: Any) -> Floats:
     kind = pd.api.types.infer_dtype(times, skipna=True)
     in_order = kind.startswith(("date", "timedelta", "period")) or getattr(times, "ordered", False)
     if not (in_order or frames.holds_numbers(times)):
         raise DataError(f"time must hold numbers or dates, not {kind} values; see pd.to_datetime")
-    if not in_order:
-        frames.numeric(times, "time")
+    # Doubles cannot tell the largest integers apart.
+    if not in_order and np.abs(numbers := frames.numeric(times, "time")).max() < 2**53:
+        return numbers
     ranks = pd.factorize(times, sort=True)[0]
     if (ranks < 0).any():
         raise DataError(f"time has {(ranks < 0).sum()} missing values")
-    return ranks
+    return ranks.astype(np.float64)
 
 
 def first_stage_f(first: Stage, clusters: Rows | None, *, published: bool) -> float:

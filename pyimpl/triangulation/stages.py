@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pyimpl.errors import ConvergenceWarning, DataError, DataWarning, FitError
 from pyimpl.estimates import Floats
 from pyimpl.marginal.averages import average_prediction, average_slope, delta_variance
 from pyimpl.models.irls import FAILED, NONE, NOT_CONVERGED, IrlsFit, irls
-from pyimpl.models.links import BINOMIAL, GAUSSIAN, IDENTITY, inverse_link
+from pyimpl.models.links import BINOMIAL, GAUSSIAN, IDENTITY, PROBIT, inverse_link
 from pyimpl.models.separation import unbounded_columns
 from pyimpl.propensity.score_search import match_on_scores
 from pyimpl.triangulation.cohort import Cohort, Rows
@@ -21,6 +22,7 @@ from pyimpl.triangulation.recipes import Recipe
 
 # A residual this small on average is what the iteration leaves of an exact prediction.
 _NEGLIGIBLE_RESIDUAL = 1e-6
+_BLOCK = 2048
 _ONE, _ZERO = np.ones((1, 1)), np.zeros((1, 1))
 
 
@@ -40,6 +42,30 @@ class Stage:
     @property
     def dispersion(self) -> float:
         return self.fit.deviance / (len(self.y) - self.fit.rank) if self.link == IDENTITY else 1.0
+
+    @cached_property
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """The log-likelihood's first derivative in the linear predictor, and minus its second."""
+        mean, slope = inverse_link(self.link, self.fit.eta)
+        if self.link != PROBIT:
+            return self.y - mean, slope
+        score = (self.y - mean) * slope / (mean * (1 - mean))
+        return score, np.maximum(score * (score + self.fit.eta), 0)
+
+    @cached_property
+    def inverse_information(self) -> tuple[Floats, Floats]:
+        """Two factors of the observed information's inverse, with zeros for aliased columns.
+
+        The fit's own triangle whitens the design first, so collinear columns cost no precision.
+        """
+        root = np.where(np.isnan(self.fit.root), 0, self.fit.root)[
+            :, ~np.isnan(self.fit.coefficients)
+        ]
+        information = np.zeros((root.shape[1],) * 2)
+        for start in range(0, len(self.y), _BLOCK):
+            whitened = root.T @ self.xt[:, start : start + _BLOCK]
+            information += (whitened * self.derivatives[1][start : start + _BLOCK]) @ whitened.T
+        return root, np.linalg.lstsq(information, root.T, rcond=1e-12)[0]
 
     def last_is_infinite(self) -> bool:
         """Whether separation leaves the last coefficient without a finite estimate."""

@@ -219,10 +219,12 @@ PAIRS = [
             "certain": {"size": 1, "prob": [0.2, 0, 0.7, 1]},
             "inversion": {"size": [0, 5, 59, 2e9], "prob": [0.5, 0.9, 0.5, 1e-8]},
             "tabulated": {"size": 40, "prob": 0.7},
+            "small-sizes": {"size": [3, 10, 20], "prob": [0.2, 0.5, 0.65, 0.9]},
+            "one-wide": {"size": 200, "prob": 0.3},
             "rejection": {"size": [60, 200, 1000, 1e5, 1e8], "prob": [0.5, 0.3, 0.93]},
         },
         timed={"size": 10, "prob": 0.3},
-        also_timed=["bernoulli", "inversion", "rejection"],
+        also_timed=["bernoulli", "small-sizes", "inversion", "one-wide", "rejection"],
         more_cases=(
             _binomial_case("past-32-bits", 2e10, 0.3),
             _binomial_case("overflow", 2e9, 0.5),
@@ -271,10 +273,11 @@ PAIRS = [
         {
             "inversion": {"lambda": [0, 0.1, 3, 9.99]},
             "tabulated": {"lambda": 3.3},
+            "one-large": {"lambda": 30},
             "rejection": {"lambda": [10, 12.5, 30, 1000, 1e11]},
         },
         timed={"lambda": 3},
-        also_timed=["inversion", "rejection"],
+        also_timed=["inversion", "one-large", "rejection"],
     ),
     Pair(
         "rng/sample",
