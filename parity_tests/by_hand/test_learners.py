@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
@@ -64,6 +65,22 @@ def test_a_tree_cuts_midway_and_sends_the_midpoint_up():
     x = np.arange(40.0)
     fit = pi.fit_learner("SL.rpart", 5.0 * (x > 12), x, newx=[12.49, 12.5])
     assert fit.predictions.tolist() == [0, 5]
+
+
+def test_one_cut_parts_any_two_sets_of_levels():
+    town = pd.Categorical(list("abcd") * 10)
+    stump = pi.learner("SL.rpart", maxdepth=1)
+    fit = pi.fit_learner(stump, [0.0, 5, 0, 5] * 10, {"town": town})
+    assert fit.predictions[:4].tolist() == [0, 5, 0, 5]
+
+
+def test_a_level_that_a_node_never_saw_follows_a_surrogate_or_the_majority():
+    town = pd.Categorical(["a"] * 20 + ["b"] * 30, categories=list("abc"))
+    x = pd.DataFrame({"town": town, "age": np.arange(50.0)})
+    new = pd.DataFrame({"town": ["c", "c"], "age": [3.0, 40.0]})
+    y = 5.0 * (town == "b")
+    assert pi.fit_learner("SL.rpart", y, x, newx=new).predictions.tolist() == [0, 5]
+    assert pi.fit_learner("SL.rpart", y, x[["town"]], newx=new).predictions.tolist() == [5, 5]
 
 
 @pytest.mark.parametrize(("like_r", "share"), [(False, 0.25), (True, 0.1)])

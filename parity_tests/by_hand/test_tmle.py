@@ -69,6 +69,21 @@ def test_the_bound_does_not_inflate_the_effect_on_a_rare_arm(term, order):
     assert table(pi.tmle(*data, **options, like_r=True)).loc[term, "estimate"] == approx(order)
 
 
+@pytest.mark.filterwarnings("ignore:positivity is doubtful")
+@pytest.mark.parametrize("target_gwt", [False, True])
+@pytest.mark.parametrize("treated", [(6, 2, 0), (6, 2, 392)], ids=["few treated", "few seen"])
+def test_the_bound_does_not_shrink_the_variance_of_eight_outcomes(treated, target_gwt):
+    data = arms((98, 294, 0), treated)
+    options = SATURATED | {"gbound": 0.04, "target_gwt": target_gwt}
+    small_sample = len(data[0]) / (len(data[0]) - 1)
+    of_mean, of_difference = 0.75 * 0.25 * np.array([1 / 8, 1 / 8 + 1 / 392]) * small_sample
+    found = table(pi.tmle(*data, **options))["variance"]
+    assert found["EY1"] == approx(of_mean)
+    assert found[["ATE", "ATT", "ATC"]].tolist() == approx([of_difference] * 3)
+    as_r = table(pi.tmle(*data, **options, adjust_for_bound=False))["variance"]
+    assert as_r["EY1"] == approx(of_mean * (8 / len(data[0]) / 0.04) ** 2)
+
+
 def test_a_missing_outcome_is_not_a_zero():
     fit = pi.tmle(*arms((18, 54, 8), (4, 4, 12)), **SATURATED)
     assert fit.n_missing == 20

@@ -16,7 +16,7 @@ import pyimpl as pi
 from pyimpl.errors import ArgumentError, DataError, FitError, LimitError, UnsupportedError
 from pyimpl.learners.interface import Training
 from pyimpl.learners.library import NAMES
-from pyimpl.learners.orderings import STACK_SIZE, ranked, singleton_sort
+from pyimpl.learners.orderings import quick_sort, sorted_keys
 
 FAMILIES = ["binomial", "gaussian"]
 every_learner = pytest.mark.parametrize("name", NAMES)
@@ -138,7 +138,7 @@ def test_factors_become_indicators():
     assert_allclose(fit.predictions, [6, 2])
 
 
-@pytest.mark.parametrize("name", ["SL.step", "SL.step.interaction", "SL.glmnet"])
+@pytest.mark.parametrize("name", ["SL.step", "SL.step.interaction", "SL.glmnet", "SL.rpart"])
 def test_a_factors_reference_level_does_not_matter(name):
     stream = pi.RStream(1)
     level, z = np.arange(90) % 3, stream.rnorm(90)
@@ -148,6 +148,26 @@ def test_a_factors_reference_level_does_not_matter(name):
         for order in ([0, 1, 2], [2, 0, 1])
     )
     assert_allclose(first.predictions, second.predictions, atol=0.01)
+
+
+@every_learner
+@both_families
+def test_a_fit_to_factors_predicts_the_same_again(name, family):
+    y, x = sample(family)
+    frame = pd.DataFrame(
+        {"one": pd.Categorical(["only"] * len(y)), "x": x[:, 0], "flag": x[:, 2] > 0}
+    )
+    frame["grade"] = pd.qcut(x[:, 1], 4, labels=list("wxyz"))
+    frame["word"] = np.array(["p", "q", "r"])[np.arange(len(y)) % 3]
+    fit = pi.fit_learner(quick(name), y, frame, family=family, seed=1)
+    later = pickle.loads(pickle.dumps(fit)).predict(frame[1:2])
+    assert_allclose(later, fit.predictions[1:2], atol=1e-12)
+
+
+def test_a_forest_refuses_more_levels_than_r_takes():
+    levels = {"site": pd.Categorical(np.arange(108) % 54)}
+    with pytest.raises(FitError, match="up to 53 levels; got 54"):
+        pi.fit_learner("SL.randomForest", np.arange(108), levels)
 
 
 def test_a_pipeline_gets_the_weights_and_stays_unfitted():
@@ -187,7 +207,7 @@ def test_an_estimator_never_ignores_weights():
 @pytest.mark.parametrize(("n", "levels"), [(2, 1), (11, 2), (12, 3), (500, 2), (5000, 40)])
 def test_ties_end_up_where_r_puts_them(r, n, levels):
     values = np.random.RandomState(n).randint(0, levels, n) * 1.0
-    keys = ranked(values[None])[0]
-    singleton_sort(keys, n, np.empty(STACK_SIZE, np.int64))
+    keys = np.empty(n, np.uint64)
+    sorted_keys(values, quick_sort, keys)
     order = r.value('function(x) sort.int(x, method = "quick", index.return = TRUE)$ix', x=values)
     assert_array_equal(keys.astype(np.uint32) + 1, order)

@@ -87,3 +87,28 @@ def test_two_wrong_models_are_biased():
 def test_intervals_cover_the_truth_95_times_in_100(models):
     allowed = 3 * np.sqrt(0.95 * 0.05 / REPLICATES)
     assert (performance(models)["coverage"] - 0.95).abs().max() < allowed
+
+
+def coverage_with_few_treated(share, replicates=REPLICATES, **options):
+    """Of ATE, ATT and ATC, with right models and about ``share`` of 1,000 subjects treated."""
+
+    def chance(x):
+        return expit(logit(share) - 0.25 + 0.7 * x)
+
+    def analyse(stream):
+        x = stream.rnorm(1000)
+        a = stream.rbinom(1000, 1, chance(x))
+        y = stream.rbinom(1000, 1, expit(-0.3 + 0.6 * a + 0.7 * x))
+        models = {"qform": "Y ~ A + W", "gform": "A ~ W", "family": "binomial"}
+        return pi.tmle(y, a, x, **models, **options, seed=stream).estimates.select(list(effects))
+
+    x, mass = np.polynomial.hermite_e.hermegauss(40)
+    effect = expit(0.3 + 0.7 * x) - expit(-0.3 + 0.7 * x)
+    shares = {"ATE": 1, "ATT": chance(x), "ATC": 1 - chance(x)}
+    effects = {term: np.average(effect, weights=mass * part) for term, part in shares.items()}
+    return pi.monte_carlo(analyse, replicates, seed=1).performance(effects)["coverage"]
+
+
+def test_allowing_for_the_bound_restores_coverage_with_few_treated():
+    assert coverage_with_few_treated(0.02)["ATE"] > 0.9
+    assert coverage_with_few_treated(0.02, adjust_for_bound=False)["ATE"] < 0.82

@@ -89,20 +89,20 @@ def _backfit(
         xt, response, family=links.GAUSSIAN, weights=weights, epsilon=_ALIASING_EPSILON
     ).root
     basis = root.T @ xt
-    projector, mass = basis * weights, weights.sum()
+    projector = basis * weights
     for smoother in smoothers:
         smoother.weigh(weights)
     total, scores = bends.sum(axis=0), np.zeros(len(xt))
-    line = np.zeros(len(response))
+    spare, terms = np.empty(len(response)), list(zip(smoothers, bends, strict=True))
+    residuals = response
     for sweep in range(_MOST_ITERATIONS):
-        scores += projector @ (response - total - scores @ basis)
-        line, moved = scores @ basis, 0.0
-        for smoother, bend in zip(smoothers, bends, strict=True):
+        scores += projector @ (residuals - total)
+        residuals = response - scores @ basis
+        unexplained, moved = residuals.copy(), 0.0
+        for smoother, bend in terms:
             if sweep == 1:
                 smoother.settle()
-            partial = response - line - total + bend
-            moved += smoother.update(partial, bend, total)
-            line += weights @ partial / mass
+            moved += smoother.update(unexplained, spare, bend, total)
         if moved <= _TOLERANCE**2 * (weights @ total**2):
             break
-    return root @ scores, line + total
+    return root @ scores, response - unexplained + total

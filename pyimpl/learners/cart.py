@@ -17,7 +17,7 @@ from pyimpl.estimates import Floats
 from pyimpl.learners.cart_splits import UNSEEN, Sample, Sides, best_cut, divide, summarise
 from pyimpl.learners.cart_surrogates import rank_surrogates
 from pyimpl.learners.interface import Fitted, Training, by_column
-from pyimpl.learners.orderings import ROW_BITS, median_sort, ranked
+from pyimpl.learners.orderings import ROW_BITS, median_sort, sorted_keys
 from pyimpl.rng.stream import RStream
 
 _MOST_SURROGATES = 5
@@ -64,13 +64,14 @@ class _Branch:
                 continue
             sides = node.rules[0].sides(x, rows)
             if node.rules[0].side_of_level is not None:
+                unplaced = (sides == UNSEEN).nonzero()[0]
                 for rule in node.rules[1:]:
-                    unplaced = np.flatnonzero(sides == UNSEEN)
-                    sides[unplaced] = rule.sides(x, rows[unplaced])
+                    if len(unplaced):
+                        sides[unplaced] = found = rule.sides(x, rows[unplaced])
+                        unplaced = unplaced[found == UNSEEN]
                 first, second = (child.rows for child in node.children)
-                if first != second:
-                    sides[sides == UNSEEN] = second > first
-                means[rows[sides == UNSEEN]] = node.mean
+                sides[unplaced] = UNSEEN if first == second else second > first
+                means[rows[unplaced]] = node.mean
             pending += [(node.children[side], rows.compress(sides == side)) for side in (0, 1)]
         return means
 
@@ -107,14 +108,15 @@ def _weakest_link(risk: float, children: tuple[_Branch, ...]) -> tuple[float, in
     Children go first, the weaker before the stronger, while they are worth less than the whole.
     """
     lower, higher = children
-    queue = (lower, higher) if lower.worth < higher.worth else (higher, lower)
-    for pruned in range(len(queue) + 1):
-        gone, kept = queue[:pruned], queue[pruned:]
-        remaining = sum([*(child.risk for child in gone), *(child.remaining for child in kept)])
-        splits = 1 + sum(child.splits for child in kept)
-        if kept and (risk - remaining) / splits <= kept[0].worth:
-            break
-    return remaining, splits
+    weaker, stronger = (lower, higher) if lower.worth < higher.worth else (higher, lower)
+    stages = (
+        (weaker.remaining + stronger.remaining, 1 + weaker.splits + stronger.splits, weaker),
+        (weaker.risk + stronger.remaining, 1 + stronger.splits, stronger),
+    )
+    for remaining, splits, next_to_go in stages:
+        if (risk - remaining) / splits <= next_to_go.worth:
+            return remaining, splits
+    return weaker.risk + stronger.risk, 1
 
 
 class _Grower:
@@ -129,13 +131,13 @@ class _Grower:
         if training.is_binomial:
             priors, masses = _class_priors(y, w)
             self.distortion = np.minimum(masses, 1.0).tolist() if like_r else [1.0, 1.0]
-        levels, keys = training.level_counts("unordered", "text"), ranked(xt)
+        levels, keys = training.level_counts("unordered", "text"), np.empty(xt.shape, np.uint64)
         in_order = np.arange(len(y), dtype=np.uint64)
         for j, count in enumerate(levels.tolist()):
             if count:
                 keys[j] = xt[j].astype(np.uint64) << ROW_BITS | in_order
             else:
-                median_sort(keys[j])
+                sorted_keys(xt[j], median_sort, keys[j])
         self.sample = Sample(
             xt, keys, levels, y, w, priors, not w.all(),
             side_of_row=np.empty(len(y), np.uint8),
@@ -167,7 +169,9 @@ class _Grower:
         )
         if column < 0:
             return leaf
-        rules = self._rules(start, stop, column, threshold, rising)
+        rule, mimics = self._rule(column, threshold, int(rising), self.sample.side_of_level), None
+        if rule.side_of_level is not None and UNSEEN in rule.side_of_level.tobytes():
+            mimics = rank_surrogates(self.sample, start, stop, column)
         middle, end, front, back = divide(self.sample, start, stop, column)
         if middle == start:
             return leaf
@@ -184,18 +188,14 @@ class _Grower:
         worth = (leaf.risk - remaining) / splits
         if worth <= self.cost:
             return _Branch(leaf.rows, leaf.mean, leaf.risk, leaf.risk, worth)
+        rules = (rule, *self._surrogates(*mimics)) if mimics else (rule,)
         return _Branch(leaf.rows, leaf.mean, leaf.risk, remaining, worth, splits, rules, children)
 
-    def _rules(
-        self, start: int, stop: int, column: int, threshold: float, rising: bool
-    ) -> tuple[_Rule, ...]:
-        """The cut, and where it leaves a level unplaced, the cuts that best stand in for it."""
-        rules = [self._rule(column, threshold, int(rising), self.sample.side_of_level)]
-        if rules[0].side_of_level is not None and UNSEEN in rules[0].side_of_level:
-            order, thresholds, above, tables = rank_surrogates(self.sample, start, stop, column)
-            best = order[:_MOST_SURROGATES].tolist()
-            rules += [self._rule(j, thresholds[j], above[j], tables[j]) for j in best]
-        return tuple(rules)
+    def _surrogates(
+        self, order: NDArray[np.int64], thresholds: Floats, above: Sides, tables: Sides
+    ) -> list[_Rule]:
+        best = order[:_MOST_SURROGATES].tolist()
+        return [self._rule(j, thresholds[j], above[j], tables[j]) for j in best]
 
     def _rule(self, column: int, threshold: float, side_above: int, table: Sides) -> _Rule:
         if count := self.sample.levels[column]:
@@ -207,7 +207,13 @@ class _Grower:
 def _class_priors(y: Floats, w: Floats) -> tuple[Floats, Floats]:
     """``Sample.priors``, summed as R sums them, and each class's weight."""
     masses = np.array([w * (1 - y), w * y])
-    wide = np.cumsum(masses, axis=1, dtype=np.longdouble)[:, -1].astype(np.float64)
-    prior, share = wide / wide.sum(), masses.cumsum(axis=1)[:, -1] / w.cumsum()[-1]
+    if (w == np.floor(w)).all() and w.sum() < 2**53:
+        # Whole numbers add up exactly, in any order and precision.
+        wide = narrow = masses.sum(axis=1)
+        total = wide.sum()
+    else:
+        wide = np.cumsum(masses, axis=1, dtype=np.longdouble)[:, -1].astype(np.float64)
+        narrow, total = masses.cumsum(axis=1)[:, -1], w.cumsum()[-1]
+    prior, share = wide / wide.sum(), narrow / total
     share[share == 0] = 1.0
     return np.array([prior / share, prior / (prior.sum() * share)]), wide

@@ -22,6 +22,8 @@ UNSEEN = 2
 """The side of a level that has no weight in a node."""
 # Gains this far below the largest met so far are taken for rounding error.
 _NEGLIGIBLE = 1e-10
+# Times a node's weight or its loss, this exceeds the rounding error in the loss.
+_ROUNDING = 1e-8
 
 
 class Sample(NamedTuple):
@@ -108,6 +110,15 @@ def _loss(by: _Criterion, low: Sums, high: Sums) -> float:
 
 
 @kernel
+def _might_beat(by: _Criterion, low: Sums, high: Sums, least: float, slack: float) -> bool:
+    """Whether the loss could be below ``least``, judged without dividing and within a ``slack``."""
+    scaled = -low[1] * low[1] * (low[0] + high[0])
+    if by.is_gini:
+        scaled = 2 * (low[1] * low[2] * high[0] + high[1] * high[2] * low[0])
+    return (scaled <= (least + slack) * low[0] * high[0]) | (high[0] <= _ROUNDING * low[0])
+
+
+@kernel
 def _rises(by: _Criterion, low: Sums, high: Sums) -> bool:
     if by.is_gini:
         return by.on_ones * low[2] / low[0] < by.on_ones * high[2] / high[0]
@@ -132,15 +143,15 @@ def _cut_in_order(
 ) -> tuple[float, int, bool]:
     """The fall in the loss, the last key below the cut, and whether that side's mean is lower."""
     by, high, whole = _uncut(keys, y, w, priors)
-    low, least, last, rising = (0.0, 0.0, 0.0), whole, -1, True
+    low, least, last, rising, weight = (0.0, 0.0, 0.0), whole, -1, True, high[0]
     for i in range(len(keys) - bucket):
         key = keys[np.uint64(i)]
         moved = _terms(by, y[row_of(key)], w[row_of(key)])
         low, high = _plus(low, moved), _minus(high, moved)
-        if rank_of(key) != rank_of(keys[np.uint64(i) + ONE]) and i + 1 >= bucket:
-            loss = _loss(by, low, high)
-            if loss < least:
-                least, last, rising = loss, i, _rises(by, low, high)
+        slack = _ROUNDING * (weight if by.is_gini else -least)
+        is_cut = (rank_of(key) != rank_of(keys[np.uint64(i) + ONE])) & (i + 1 >= bucket)
+        if is_cut & _might_beat(by, low, high, least, slack) and _loss(by, low, high) < least:
+            least, last, rising = _loss(by, low, high), i, _rises(by, low, high)
     return whole - least, last, rising
 
 

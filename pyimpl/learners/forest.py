@@ -15,7 +15,7 @@ from pyimpl.learners.forest_classes import Ballot, grow_voting_trees
 from pyimpl.learners.forest_levels import MOST_LEVELS
 from pyimpl.learners.forest_means import Grove, grow_averaging_trees
 from pyimpl.learners.interface import Fitted, Training, by_column, varying_columns
-from pyimpl.learners.orderings import STACK_SIZE, ranked, singleton_sort
+from pyimpl.learners.orderings import STACK_SIZE, quick_sort, sorted_keys
 from pyimpl.learners.trees import NODE, Nodes, add_predictions
 from pyimpl.rng.stream import RStream
 
@@ -103,12 +103,14 @@ def _classify(
     if not len(varying_columns(training.x)):
         raise FitError("a random forest of classes needs a column that varies")
     n, labels = len(training.y), training.y.astype(np.uint8)
-    keys, pending = ranked(by_column(training.x)), np.empty(STACK_SIZE, np.int64)
-    for column in keys:
-        singleton_sort(column, n, pending)
+    xt, keys = (
+        by_column(np.concatenate([training.x, new_x])),
+        np.empty(training.x.T.shape, np.uint64),
+    )
+    for values, column in zip(xt, keys, strict=True):
+        sorted_keys(values[:n], quick_sort, column)
     # R's weight for a class is 1 but for rounding, which decides ties between cuts.
     counts = np.bincount(labels)
-    xt = by_column(np.concatenate([training.x, new_x]))
     lead, voted = np.zeros(xt.shape[1], np.int64), np.zeros(xt.shape[1], np.uint8)
     levels = training.level_counts("unordered")
     ballot = Ballot(xt, levels, keys, labels, counts / n * n / counts, lead, voted)

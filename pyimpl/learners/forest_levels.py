@@ -6,7 +6,7 @@ import numpy as np
 
 from pyimpl.compiled import kernel
 from pyimpl.estimates import Floats
-from pyimpl.learners.orderings import ROW_BITS, STACK_SIZE, rank_of, row_of, singleton_sort
+from pyimpl.learners.orderings import ROW_BITS, quick_sort, rank_of, row_of
 
 MOST_LEVELS = 53
 """A set must fit in the digits of a double."""
@@ -69,7 +69,7 @@ def _in_order_of_shares(tally: Floats, zeros: float, ones: float) -> tuple[float
             shares[level] = tally[level, 0] / (tally[level, 0] + tally[level, 1])
     for level in range(count):
         keys[level] = np.uint64(rank_among(shares, shares[level])) << ROW_BITS | np.uint64(level)
-    singleton_sort(keys, count, np.empty(STACK_SIZE, np.int64))
+    quick_sort(keys)
     left_0, left_1, left, right, best, threshold = 0.0, 0.0, 0.0, zeros + ones, -1.0, 0.0
     for i in range(count - 1):
         a, b = tally[row_of(keys[i]), 0], tally[row_of(keys[i]), 1]

@@ -6,6 +6,8 @@ ties decides the last bit, and so which split wins and how many random numbers a
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,20 +24,27 @@ _SHORT = 10
 STACK_SIZE = 256
 
 
-def ranked(xt: Floats) -> Keys:
-    """The key of every cell, in the order of the rows."""
-    keys = np.empty(xt.shape, np.uint64)
-    _fill_keys(xt, np.argsort(xt, axis=1), keys)
-    return keys
+def sorted_keys(values: Floats, sort: Callable[[Keys], None], keys: Keys) -> None:
+    """Write a column's keys in order. ``sort`` is needed only to place tied values."""
+    order = np.argsort(values)
+    if _fill_keys(values, order, keys):
+        sort(keys)
 
 
 @kernel(allocates=False)
-def _fill_keys(xt: Floats, order: NDArray[np.int64], keys: Keys) -> None:
-    for j in range(len(xt)):
-        rank, previous = np.uint64(0), xt[j, order[j, 0]]
-        for row in order[j]:
-            rank, previous = rank + np.uint64(xt[j, row] > previous), xt[j, row]
-            keys[j, row] = rank << ROW_BITS | np.uint64(row)
+def _fill_keys(values: Floats, order: NDArray[np.int64], keys: Keys) -> bool:
+    """Sorted if no values tie; otherwise in the order of the rows, and the answer is True."""
+    rank, previous, distinct = np.uint64(0), values[order[0]], 1
+    keys[0] = order[0]
+    while distinct < len(order) and values[order[distinct]] > values[order[distinct - 1]]:
+        keys[distinct] = np.uint64(distinct) << ROW_BITS | np.uint64(order[distinct])
+        distinct += 1
+    if distinct == len(order):
+        return False
+    for row in order:
+        rank, previous = rank + np.uint64(values[row] > previous), values[row]
+        keys[row] = rank << ROW_BITS | np.uint64(row)
+    return True
 
 
 @kernel
@@ -106,6 +115,12 @@ def singleton_sort(keys: Keys, size: int, pending: NDArray[np.int64]) -> None:
         else:
             pending[depth], pending[depth + 1], low = low, left_end, int(right_start)
         depth += 2
+
+
+@kernel
+def quick_sort(keys: Keys) -> None:
+    """``singleton_sort`` of a whole array."""
+    singleton_sort(keys, len(keys), np.empty(STACK_SIZE, np.int64))
 
 
 @kernel

@@ -52,7 +52,8 @@ class Smoother:
         self.first, self.basis = _local_basis(self.knots, self.points)
         self.roughness = _roughness(self.knots)
         self.factor, self.coefficients = np.empty((count + 2, 4)), np.empty(count + 2)
-        self.fitted = np.empty(len(values))
+        self.fitted, self.standard = np.empty((2, len(values)))
+        self.inner_roughness = float(self.roughness[2:-3, 0].sum())
 
     def weigh(self, weights: Floats) -> None:
         """Search for the penalty whose smoother matrix has trace df + 1.
@@ -60,15 +61,12 @@ class Smoother:
         As in R, the penalty left in force is the last one tried; ``settle`` moves to the best,
         and ``rewind`` moves back.
         """
-        self.weights, self.gram = weights, np.zeros_like(self.factor)
-        pooled = np.bincount(self.places, weights).astype(np.float64)
-        bands.fill_gram(self.first, self.basis, pooled, self.gram)
-        self.unit = float(self.gram[2:-3, 0].sum() / self.roughness[2:-3, 0].sum())
-        centred = self.points - pooled @ self.points / pooled.sum()
-        spread = float(pooled @ centred**2)
-        if not spread > 0:
+        self.weights, self.gram = weights, np.zeros(self.factor.shape)
+        if not bands.weigh(
+            self.first, self.basis, self.points, self.places, weights, self.gram, self.standard
+        ):
             raise FitError("a smooth term has one value among the rows with weight")
-        self.standard = centred / math.sqrt(spread)
+        self.unit = float(self.gram[2:-3, 0].sum()) / self.inner_roughness
         self.best = minimize_on_interval(self._miss, -1.5, 2.0, absolute=1e-4, relative=2e-8)
         self.last_tried = self.spar
 
@@ -78,22 +76,19 @@ class Smoother:
     def rewind(self) -> None:
         self._miss(self.last_tried)
 
-    def update(self, response: Floats, bend: Floats, total: Floats) -> float:
-        """Replace ``bend`` by the nonlinear part of the smooth, also within ``total``."""
-        self._smooth(response)
-        return bands.replace_bend(
-            self.standard, self.fitted, self.places, self.weights, bend, total
-        )
+    def update(self, unexplained: Floats, spare: Floats, bend: Floats, total: Floats) -> float:
+        """One step of backfitting; see ``refit_bend``."""
+        return bands.refit_bend(
+            self.first, self.basis, self.factor, self.places, self.weights, self.standard,
+            self.coefficients, self.fitted, unexplained, spare, bend, total,
+        )  # fmt: skip
 
     def spline(self, response: Floats) -> Spline:
-        self._smooth(response)
-        return Spline(self.knots, self.coefficients.copy(), self.low, self.width)
-
-    def _smooth(self, response: Floats) -> None:
         bands.smooth(
             self.first, self.basis, self.factor, self.places, self.weights, response,
             self.coefficients, self.fitted,
         )  # fmt: skip
+        return Spline(self.knots, self.coefficients.copy(), self.low, self.width)
 
     def _miss(self, spar: float) -> float:
         self.spar, penalty = spar, self.unit * 16.0 ** (6 * spar - 2)

@@ -30,13 +30,28 @@ def fill_basis(knots: Floats, first: Integers, x: Floats, basis: Floats) -> None
             basis[k, degree] = carried
 
 
-@kernel(allocates=False)
-def fill_gram(first: Integers, basis: Floats, weights: Floats, gram: Floats) -> None:
-    """Add B'WB to a band matrix."""
+@kernel
+def weigh(
+    first: Integers, basis: Floats, points: Floats, places: Integers, row_weights: Floats,
+    gram: Floats, standard: Floats,
+) -> bool:  # fmt: skip
+    """Add B'WB to a band matrix, and standardise the points; False if only one has weight."""
+    weights = np.zeros(len(points))
+    for i in range(len(places)):
+        weights[np.uint64(places[i])] += row_weights[i]
+    mass = centre = spread = 0.0
+    for k in range(len(points)):
+        mass, centre = mass + weights[k], centre + weights[k] * points[k]
+    for k in range(len(points)):
+        standard[k] = points[k] - centre / mass
+        spread += weights[k] * standard[k] * standard[k]
+    for k in range(len(points)):
+        standard[k] /= np.sqrt(spread)
     for k in range(len(first)):
         for a in range(4):
             for b in range(a, 4):
                 gram[first[k] + a, b - a] += weights[k] * basis[k, a] * basis[k, b]
+    return spread > 0
 
 
 @kernel(allocates=False)
@@ -106,24 +121,33 @@ def smooth(
 
 
 @kernel(allocates=False)
-def replace_bend(
-    points: Floats, fitted: Floats, places: Integers, weights: Floats, bend: Floats, total: Floats
-) -> float:
-    """Put a spline, less its weighted straight line, in place of ``bend`` within ``total``.
+def refit_bend(
+    first: Integers, basis: Floats, factor: Floats, places: Integers, weights: Floats,
+    points: Floats, coefficients: Floats, fitted: Floats,
+    unexplained: Floats, partial: Floats, bend: Floats, total: Floats,
+) -> float:  # fmt: skip
+    """Smooth a term's partial residuals, and put the spline less its line in place of ``bend``.
 
-    ``points`` have weighted mean 0 and weighted sum of squares 1. Returns Σ w (change)².
+    ``unexplained`` is the response less all lines, and ``total`` the sum of all bends. ``points``
+    have weighted mean 0 and weighted sum of squares 1. The partial residuals' weighted mean joins
+    the lines. Returns Σ w (change)².
     """
-    mass = level = slope = moved = 0.0
+    for i in range(len(places)):
+        partial[i] = unexplained[i] - total[i] + bend[i]
+    smooth(first, basis, factor, places, weights, partial, coefficients, fitted)
+    mass = mean = level = slope = moved = 0.0
     for i in range(len(places)):
         k = np.uint64(places[i])
         mass += weights[i]
+        mean += weights[i] * partial[i]
         level += weights[i] * fitted[k]
         slope += weights[i] * fitted[k] * points[k]
-    level /= mass
+    level, mean = level / mass, mean / mass
     for i in range(len(places)):
         k = np.uint64(places[i])
         change = fitted[k] - level - slope * points[k] - bend[i]
         bend[i] += change
         total[i] += change
+        unexplained[i] -= mean
         moved += weights[i] * change * change
     return moved

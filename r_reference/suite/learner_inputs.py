@@ -165,11 +165,10 @@ def varied(id: str, name: str, family: str, shape: Options | None = None, **opti
 
 
 def many_values() -> Case:
-    """Beyond 3,200 distinct values, a spline's knots grow by another rule."""
-    x = np.arange(3300.0) * 7 % 3301
-    return Case(
-        "many-values", held_out("SL.gam", x // 500 % 3, pd.DataFrame({"x": x}), "gaussian", {})
-    )
+    """A spline's knots grow by another rule at 200, 800 and 3,200 distinct values."""
+    k = np.arange(3300.0) * 7 % 3301
+    x = pd.DataFrame({"large": 1237 * k, "fewer": k % 1000, "fewest": k % 301})
+    return Case("many-values", held_out("SL.gam", k // 500 % 3, x, "gaussian", {}))
 
 
 def rare_class() -> Case:

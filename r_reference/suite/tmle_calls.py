@@ -78,11 +78,16 @@ def _arguments(data: pd.DataFrame, columns: Values, options: Values) -> dict[str
     return arguments
 
 
+def _as_r(like_r: bool) -> Values:
+    """Nothing is passed for False, so that the default itself is checked."""
+    return {"like_r": True} if like_r else {}
+
+
 def _tmle(
     data: pd.DataFrame, covariates: Any, columns: Values, options: Values, seed: Any, like_r: bool
 ) -> Any:
     arguments: dict[str, Any] = {"a": None} | _arguments(data, columns, options)
-    return pi.tmle(w=data[_listed(covariates)], **arguments, seed=seed, like_r=like_r)
+    return pi.tmle(w=data[_listed(covariates)], **arguments, seed=seed, **_as_r(like_r))
 
 
 def _by_term(fit: Any, values: Any) -> dict[str, Any]:
@@ -170,11 +175,11 @@ def ensemble_weights(**given: Any) -> Values:
 
 def ensemble(seed: int, like_r: bool = True, **given: Any) -> Values:
     stream = pi.RStream(int(seed))
-    fit, x = _ensemble(**given, seed=stream, like_r=like_r)
+    fit, x = _ensemble(**given, seed=stream, **_as_r(like_r))
     return {
         "coef": fit.coef.to_numpy(),
-        "cv_risk": fit.cv_risk.to_numpy(),
-        "predictions": fit.sl_predict,
+        "cv_risk": fit.tidy()["cv_risk"].to_numpy(),
+        "predictions": fit.predict(x[:6]) if isinstance(x, np.ndarray) else fit.sl_predict,
         "library_predict": fit.library_predict.to_numpy(),
         "library_out_of_fold": np.nan_to_num(fit.z.to_numpy()[:4]),
         "library_best": fit.predict(x[:6], discrete=True),

@@ -37,7 +37,25 @@ def _analysis(
     return calls.inputs(data, NUMBERS[:2], columns, seed, family=family, **FORMULAS, **options)
 
 
+def _folds(sizes: Any) -> Values:
+    from pyimpl.targeted.options import folds_for
+
+    return {"folds": [folds_for(int(size)) for size in sizes]}
+
+
 PAIRS = [
+    Pair(
+        "tmle/automatic-folds",
+        _folds,
+        "list(folds = sapply(sizes, tmle:::.setV))",
+        Exact("counts"),
+        cases={"edges": {"sizes": np.add.outer([30.0, 500, 1000, 10_000], [-1, 0, 1]).ravel()}},
+        strategy=st.builds(dict, sizes=st.lists(st.integers(2, 12_000), min_size=2, max_size=5)),
+        recorded_examples=0,
+        packages=["tmle"],
+        r_call="tmle(y, a, w, automate = TRUE)",
+        python_call="pi.tmle(y, a, w, automate=True)",
+    ),
     Pair(
         "tmle/defaults",
         calls.tmle_by_default,
@@ -75,5 +93,5 @@ PAIRS = [
         benchmarks=[Benchmark(_analysis, (200, 20_000))],
         r_call="tmle(y, a, w, ...), with its variances, ATT and ATC worked out again",
         python_call='pi.tmle(y, a, w, qform="Y ~ A + x", gform="A ~ x", obsweights=weights)',
-    )
+    ),
 ]

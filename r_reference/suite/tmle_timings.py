@@ -13,7 +13,7 @@ from r_reference import Benchmark
 from r_reference.pairs import Values
 from r_reference.strategies import wide_cohort
 from r_reference.suite import tmle_calls as calls
-from r_reference.suite.common import tool
+from r_reference.suite.common import as_polars, tool
 
 PAPER_FORMULAS = {
     "qform": "Y ~ A + W3 + W4",
@@ -54,12 +54,6 @@ def _shaped(shape: str, n: int, columns: Values, **options: Any) -> Values:
     return calls.inputs(*shaped_cohort(shape, n), columns, family="binomial", **options)
 
 
-def _as_polars(given: Values) -> Values:
-    import polars as pl
-
-    return {**given, "data": pl.from_pandas(given["data"])}
-
-
 def by_shape(
     make: Callable[..., Benchmark], sizes: dict[str, Sequence[int]], columns: Values, **options: Any
 ) -> list[Benchmark]:
@@ -69,7 +63,7 @@ def by_shape(
             partial(_shaped, shape, columns=columns, **options),
             counts,
             label=shape,
-            prepare=_as_polars if shape == "polars" else None,
+            **({"prepare": as_polars} if shape == "polars" else {}),
         )
         for shape, counts in sizes.items()
     ]
