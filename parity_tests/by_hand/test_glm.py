@@ -86,3 +86,16 @@ def test_an_extreme_fitted_value_is_not_separation():
     fit = pi.glm("y ~ x", {"y": [0, 1, 0, 1, 1], "x": [0, 1, 2, 3, 500]}, family="binomial")
     assert fit.fitted_values[-1] > 1 - 1e-15
     assert not fit.separated
+
+
+def test_clustered_hc3_of_a_rate_is_its_jackknife():
+    # The rate is 26 / 14; without each site in turn it is 18 / 9, 15 / 11 and 19 / 8.
+    data = {"y": [1, 7, 2, 9, 4, 3], "t": [1, 4, 1, 2, 5, 1], "site": [1, 1, 2, 2, 3, 3]}
+    fit = pi.glm("y ~ 0 + t", data, family="poisson", link="identity")
+    moves = np.array([18 / 9, 15 / 11, 19 / 8]) - 26 / 14
+    assert_allclose(pi.vcov_cl(fit, cluster="site", type="HC3"), [[moves @ moves]])
+
+
+def test_a_line_through_two_points_leaves_no_residual():
+    fit = pi.lm("y ~ x", {"x": [0.1, 0.7], "y": [0.3, 1.1]})
+    assert (fit.deviance, fit.aic, fit.residuals().tolist()) == (0, -np.inf, [0, 0])

@@ -26,6 +26,8 @@ SQUARABLE = 1e140
 
 # pandas takes as long to hand over one column as to copy this many numbers.
 _CELLS_PER_CALL = 5000
+# Asking for the columns' types costs as much as reading four, and is in vain if one is text.
+_FEW_COLUMNS = 9
 _NUMBERS_IN_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
@@ -62,7 +64,7 @@ def column(data: pd.DataFrame, name: str) -> pd.Series:
 def double_columns(data: pd.DataFrame, names: Collection[str]) -> dict[str, Floats]:
     """Those of the named columns that hold numbers, if it is quicker to read them all at once."""
     labels = data.columns
-    if len(names) < 4 or (len(data) + 100) * len(labels) > _CELLS_PER_CALL * len(names):
+    if len(names) < _FEW_COLUMNS or (len(data) + 100) * len(labels) > _CELLS_PER_CALL * len(names):
         return {}
     kinds = [each.kind if isinstance(each, np.dtype) else "O" for each in data.dtypes.values]
     if not set(kinds).issubset("fiub"):

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -17,25 +15,28 @@ from pyimpl.design.evaluate import Scope, matched
 from pyimpl.design.frames import Floats, Integers
 from pyimpl.design.levels import as_factor
 from pyimpl.design.syntax import Node
-from pyimpl.design.terms import Formula, expand
+from pyimpl.design.terms import expand
 from pyimpl.design.transforms import TO_FACTOR
 from pyimpl.design.values import (
     Factor,
     Matrix,
     Value,
+    collated,
     exported,
     is_logical,
-    is_missing,
     kind_of,
     numbers,
     stretched,
 )
-from pyimpl.errors import DataError, DataWarning, FormulaError
+from pyimpl.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """What one data variable does to a design: ``values`` for the ``columns`` that it reaches."""
+    """What one data variable does to a design: ``values`` for the ``columns`` that it reaches.
+
+    Where all rows are bound to be alike, ``values`` is one row, broadcast.
+    """
 
     columns: Integers
     values: Floats
@@ -110,6 +111,10 @@ class Design:
         return pd.DataFrame(self.x, index=self.data.index[self.rows], columns=list(self.names))
 
     def model_frame(self) -> pd.DataFrame:
+        """``model_columns`` as a frame with the data's index."""
+        return pd.DataFrame(self.model_columns(), index=self.data.index[self.rows])
+
+    def model_columns(self) -> dict[str, Any]:
         """The variables of the terms, by label. A matrix is split into its columns."""
         columns: dict[str, Any] = {}
         for label, value in self._variables.items():
@@ -120,7 +125,7 @@ class Design:
                     # It may be a logical, which became a factor only for the matrix.
                     value = self._evaluate(label, self._columns)
                 columns[label] = exported(stretched(value, len(self.x)))
-        return pd.DataFrame(columns, index=self.data.index[self.rows])
+        return columns
 
     def values(self, name: str) -> Any:
         """A column of the data on this design's rows."""
@@ -134,7 +139,10 @@ class Design:
         column = self._column(name)
         if is_logical(column):
             return [False, True]
-        calls = (part for node in self._recipe.nodes.values() for part in node.walk())
+        if isinstance(column, Factor) and column.is_text and not self._overrides:
+            return collated(column).used_levels()
+        nodes = (node for node in self._recipe.nodes.values() if name in node.symbols)
+        calls = (part for node in nodes for part in node.walk())
         converted = (matched(call)[1]["x"] for call in calls if call.calls(*TO_FACTOR))
         if isinstance(column, Factor) or any(
             x.kind == "name" and x.head == name for x in converted
@@ -177,10 +185,18 @@ class Design:
 
     def changed(self, name: str, value: Any) -> Change:
         """The columns that a data variable reaches, and the offset, once it is set to ``value``."""
-        columns = self._columns | self._conformed({name: self._override(name, value)})
-        variables = self._variables | self._recomputed({name}, columns, len(self.x), False)
-        offset = _offset(self._recipe.offsets, variables, len(self.x))
-        return self._change(name, lambda out, term: fill(out, term, variables), offset)
+        override = self._override(name, value)
+        columns = self._columns | self._conformed({name: override})
+        terms = self._reached(name)
+        is_alone = all(
+            self._recipe.nodes[label].symbols == (name,)
+            for term in terms
+            for label in term.variables
+        )
+        length = 1 if is_alone and len(override) == 1 and not self._recipe.offsets else len(self.x)
+        variables = self._variables | self._recomputed({name}, columns, length, False)
+        offset = _offset(self._recipe.offsets, variables, length)
+        return self._change(terms, length, lambda out, term: fill(out, term, variables), offset)
 
     def derivative(self, name: str) -> Change:
         """The exact derivative, in a data variable, of the columns it reaches and of the offset."""
@@ -205,19 +221,31 @@ class Design:
                     out += part
 
         offsets = [label for label in self._recipe.offsets if label in slopes]
-        return self._change(name, product_rule, _offset(offsets, slopes, len(self.x)))
+        terms = self._reached(name)
+        is_constant = all(
+            len(term.variables) == 1 and len(slopes.get(term.label, [0])) == 1 for term in terms
+        )
+        offset = _offset(offsets, slopes, len(self.x))
+        return self._change(terms, 1 if is_constant else len(self.x), product_rule, offset)
+
+    def _reached(self, name: str) -> list[Term]:
+        reached = {label for label, node in self._recipe.nodes.items() if name in node.symbols}
+        return [term for term in self.terms if not reached.isdisjoint(term.variables)]
 
     def _change(
-        self, name: str, write: Callable[[Floats, Term], None], offset: Floats | None
+        self,
+        terms: list[Term],
+        length: int,
+        write: Callable[[Floats, Term], None],
+        offset: Floats | None,
     ) -> Change:
-        reached = {label for label, node in self._recipe.nodes.items() if name in node.symbols}
-        terms = [term for term in self.terms if not reached.isdisjoint(term.variables)]
         places = [range(term.columns.start, term.columns.stop) for term in terms]
-        values = np.empty((len(self.x), sum(map(len, places))), order="F")
+        values = np.empty((length, sum(map(len, places))), order="F")
         start = 0
         for term, place in zip(terms, places, strict=True):
             write(values[:, start : start + len(place)], term)
             start += len(place)
+        values = np.broadcast_to(values, (len(self.x), values.shape[1]))
         return Change(np.array([j for place in places for j in place], np.int64), values, offset)
 
     def _column(self, name: str) -> Value:
@@ -229,6 +257,8 @@ class Design:
     def _override(self, name: str, value: Any) -> Any:
         if name not in self.data:
             self._column(name)
+        if isinstance(value, (str, float, int)):
+            return np.array([value], dtype=object if isinstance(value, str) else None)
         values = frames.vector([value] if len(checks.shape(value, name)) == 0 else value, name)
         if len(values) not in (1, len(self.rows)):
             raise DataError(f"{name} needs one value, or {len(self.rows)}; got {len(values)}")
@@ -294,7 +324,7 @@ def build_design(
     frame = modelframe.snapshot(data)
     model = expand(formula, frame.columns)
     set_aside = [label for label, node in model.variables.items() if node.calls(*specials)]
-    terms = _usable_terms(model, set_aside)
+    terms = modelframe.usable_terms(model, set_aside)
     predictors = {label for term in terms for label in term}
     active = predictors.union(model.offsets)
     nodes = {label: node for label, node in model.variables.items() if label in active}
@@ -306,7 +336,9 @@ def build_design(
 
     columns = modelframe.Columns(frame, model.symbols)
     learned: dict[str, dict[str, Any]] = {}
-    values, rows = _evaluated(model, [*nodes, *set_aside], given, columns, learned, na_action)
+    values, rows = modelframe.evaluated(
+        model, [*nodes, *set_aside], given, columns, learned, na_action
+    )
     read = {name: columns[name] for node in nodes.values() for name in node.symbols}
     if rows is None:
         rows = np.arange(len(frame))
@@ -354,64 +386,6 @@ def build_design(
         _variables=variables,
         _overrides={},
     )
-
-
-def _usable_terms(model: Formula, set_aside: list[str]) -> list[tuple[str, ...]]:
-    terms = list(filterfalse(set(set_aside).issuperset, model.terms))
-    if model.response and (model.response.text,) in terms:
-        message = (
-            f"the response {model.response.text} is on the right-hand side too, and was dropped"
-        )
-        warnings.warn(message, DataWarning, stacklevel=3)
-        terms.remove((model.response.text,))
-    for label, node in model.variables.items():
-        if not node.calls("Surv", "cluster"):
-            continue
-        if node.calls("Surv") or label not in set_aside:
-            raise FormulaError(f"{label} cannot be a predictor in this model")
-        if any(label in term and len(term) > 1 for term in model.terms):
-            raise FormulaError(f"{label} cannot be part of an interaction")
-    return terms
-
-
-def _evaluated(
-    model: Formula,
-    wanted: list[str],
-    extras: Mapping[str, Any],
-    columns: modelframe.Columns,
-    learned: dict[str, dict[str, Any]],
-    na_action: str,
-) -> tuple[dict[str, Value], Integers | None]:
-    """The response and the wanted variables on the complete rows, and those rows if not all."""
-    nodes = ({model.response.text: model.response} if model.response else {}) | model.variables
-    needed = {*wanted, model.response.text} if model.response else set(wanted)
-    values, gaps = {}, {name: np.asarray(pd.isna(value)) for name, value in extras.items()}
-    doubtful, length = [], len(columns.frame)
-    for label, node in nodes.items():
-        if label not in needed and node.kind == "name":
-            gaps[label] = frames.column(columns.frame, node.head).isna().to_numpy()
-            continue
-        learned[label], is_bare = {}, node.kind == "name"
-        value = (
-            columns[node.head]
-            if is_bare
-            else Scope(columns.__getitem__, learned[label]).evaluate(node)
-        )
-        if value is None or len(value) != length or not node.symbols:
-            raise FormulaError(f"{label} must give one value for each row of the data")
-        if not modelframe.is_clean(value):
-            gaps[label] = is_missing(value)
-            if not is_bare:
-                modelframe.warn_if_undefined(node, gaps[label], columns)
-            doubtful += [label] * (label in needed)
-        if label in needed:
-            values[label] = value
-    rows = modelframe.complete_rows(gaps, na_action)
-    if rows is not None:
-        values = {label: value[rows] for label, value in values.items()}
-    for label in doubtful:
-        modelframe.refuse_infinite(label, values[label])
-    return values, rows
 
 
 def _matrix(

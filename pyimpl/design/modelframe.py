@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from numpy.typing import NDArray
 
 from pyimpl.design import checks, frames
 from pyimpl.design.elementwise import parsed_number
-from pyimpl.design.evaluate import PREDEFINED, read_column
+from pyimpl.design.evaluate import PREDEFINED, Scope, read_column
 from pyimpl.design.syntax import Node
 from pyimpl.design.tables import PANDAS_3
+from pyimpl.design.terms import Formula
 from pyimpl.design.values import (
     Factor,
     Matrix,
@@ -29,7 +31,7 @@ from pyimpl.design.values import (
     labelled,
     logical,
 )
-from pyimpl.errors import DataError, DataWarning
+from pyimpl.errors import DataError, DataWarning, FormulaError
 
 Mask = NDArray[np.bool_]
 
@@ -58,7 +60,66 @@ def snapshot(data: Any, name: str = "data") -> pd.DataFrame:
     return frame.copy(deep=not PANDAS_3)
 
 
-def is_clean(value: Value) -> bool:
+def usable_terms(model: Formula, set_aside: list[str]) -> list[tuple[str, ...]]:
+    """The terms that get columns."""
+    terms = list(filterfalse(set(set_aside).issuperset, model.terms))
+    if model.response and (model.response.text,) in terms:
+        message = (
+            f"the response {model.response.text} is on the right-hand side too, and was dropped"
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
+        terms.remove((model.response.text,))
+    for label, node in model.variables.items():
+        if not node.calls("Surv", "cluster"):
+            continue
+        if node.calls("Surv") or label not in set_aside:
+            raise FormulaError(f"{label} cannot be a predictor in this model")
+        if any(label in term and len(term) > 1 for term in model.terms):
+            raise FormulaError(f"{label} cannot be part of an interaction")
+    return terms
+
+
+def evaluated(
+    model: Formula,
+    wanted: list[str],
+    extras: Mapping[str, Any],
+    columns: Columns,
+    learned: dict[str, dict[str, Any]],
+    na_action: str,
+) -> tuple[dict[str, Value], NDArray[np.int64] | None]:
+    """The response and the wanted variables on the complete rows, and those rows if not all."""
+    nodes = ({model.response.text: model.response} if model.response else {}) | model.variables
+    needed = {*wanted, model.response.text} if model.response else set(wanted)
+    values, gaps = {}, {name: np.asarray(pd.isna(value)) for name, value in extras.items()}
+    doubtful, length = [], len(columns.frame)
+    for label, node in nodes.items():
+        if label not in needed and node.kind == "name":
+            gaps[label] = frames.column(columns.frame, node.head).isna().to_numpy()
+            continue
+        learned[label], is_bare = {}, node.kind == "name"
+        value = (
+            columns[node.head]
+            if is_bare
+            else Scope(columns.__getitem__, learned[label]).evaluate(node)
+        )
+        if value is None or len(value) != length or not node.symbols:
+            raise FormulaError(f"{label} must give one value for each row of the data")
+        if not _is_clean(value):
+            gaps[label] = is_missing(value)
+            if not is_bare:
+                _warn_if_undefined(node, gaps[label], columns)
+            doubtful += [label] * (label in needed)
+        if label in needed:
+            values[label] = value
+    rows = _complete_rows(gaps, na_action)
+    if rows is not None:
+        values = {label: value[rows] for label, value in values.items()}
+    for label in doubtful:
+        refuse_infinite(label, values[label])
+    return values, rows
+
+
+def _is_clean(value: Value) -> bool:
     """A quick check that nothing is missing or infinite, which huge numbers also fail."""
     if isinstance(value, Factor):
         return bool(value.codes.min(initial=0) >= 0)
@@ -66,7 +127,7 @@ def is_clean(value: Value) -> bool:
     return array.dtype.kind == "b" or frames.is_moderate(array)
 
 
-def complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64] | None:
+def _complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64] | None:
     """The positions to keep, given what each variable misses; None for all of them."""
     gaps = {label: gap for label, gap in gaps.items() if np.count_nonzero(gap)}
     if not gaps or na_action == "pass":
@@ -79,7 +140,7 @@ def complete_rows(gaps: Mapping[str, Mask], na_action: str) -> NDArray[np.int64]
     return rows
 
 
-def warn_if_undefined(node: Node, gap: Mask, columns: Columns) -> None:
+def _warn_if_undefined(node: Node, gap: Mask, columns: Columns) -> None:
     """Rows lost to ``log(-1)`` or an unlisted level are easy to overlook, unlike missing data."""
     for name in node.symbols:
         gap = gap & ~is_missing(columns[name])

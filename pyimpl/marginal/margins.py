@@ -200,9 +200,12 @@ def _effects(
     if frame is not None and frame[name].isna().any():
         # A row that lacks only this variable has a contrast all the same.
         scene = place({**setting, name: low})
-    for term, high in targets.items():
-        contrast = scene.contrast if eps is None else partial(scene.differenced, eps=eps)
-        yield term, contrast(name, low, high)
+    if eps is None:
+        yield from zip(targets, scene.contrasts(name, low, targets.values()), strict=True)
+    else:
+        yield from (
+            (term, scene.differenced(name, low, high, eps)) for term, high in targets.items()
+        )
 
 
 def _numbers(design: Any, frame: pd.DataFrame | None, name: str) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -107,7 +107,7 @@ class Scene:
     def slope(self, variable: str) -> Effect:
         """The exact average derivative."""
         change = self.design.derivative(variable)
-        values = change.values
+        values = as_kernel_values(change.values).T
         if change.offset is None and all(column.min() == column.max() for column in values.T):
             # A variable that enters linearly only rescales what all such variables share.
             rate = float(values[0] @ self.beta[change.columns])
@@ -117,13 +117,12 @@ class Scene:
             return rate * average, gradient
         return self._average(average_slope, change.columns, values, change.offset)
 
-    def contrast(self, variable: str, low: Any, high: Any) -> Effect:
-        """The average change in the mean when every row's variable goes from low to high."""
-        (first, first_gradient), (second, second_gradient) = (
-            self._average(average_prediction, *self._changed(variable, value))
-            for value in (low, high)
-        )
-        return second - first, second_gradient - first_gradient
+    def contrasts(self, variable: str, low: Any, highs: Iterable[Any]) -> Iterator[Effect]:
+        """The average change in the mean when every row's variable goes from low to each high."""
+        base, base_gradient = self._average(average_prediction, *self._changed(variable, low))
+        for high in highs:
+            average, gradient = self._average(average_prediction, *self._changed(variable, high))
+            yield average - base, gradient - base_gradient
 
     def differenced_slope(self, variable: str, eps: float) -> Effect:
         """R's derivative: a central difference over a step that grows with the largest value."""
@@ -173,6 +172,11 @@ class Scene:
     ) -> Effect:
         return kernel(
             read_only(self.design.x.T), self._columns, self.beta, self.eta, self.weights, self.link,
-            np.array(positions, dtype=np.int64), read_only(values.T),
+            np.array(positions, dtype=np.int64), as_kernel_values(values),
             read_only(NONE if shift is None else shift),
         )  # fmt: skip
+
+
+def as_kernel_values(values: Floats) -> Floats:
+    """A ``Change``'s values as the averages take them: transposed, and only once if broadcast."""
+    return read_only((values[:1] if values.strides[0] == 0 else values).T)

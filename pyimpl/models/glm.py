@@ -187,8 +187,8 @@ def fit_design(
             pearson = fit.deviance
         else:
             residuals = (y - mu) / mean_slopes(link, fit.eta)
-            pearson = fit.working_weights @ np.square(residuals, out=residuals)
-        dispersion = float(pearson / df) if df else np.nan
+            pearson = float(fit.working_weights @ np.square(residuals, out=residuals))
+        dispersion = pearson / df if df else np.nan
     unbounded = unbounded_columns(xt, y, prior, mu, fit, code, link, epsilon)
     for array in (fit.eta, mu, fit.working_weights, fit.root):
         array.flags.writeable = False

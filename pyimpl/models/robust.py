@@ -87,12 +87,12 @@ def vcov_cl(
             names, a frame or a formula such as ``"~ firm + year"``. By default, the rows.
         type: HC0 (the default for ``glm``); HC1 (for ``lm``), which multiplies by
             (n - 1) / (n - k); or HC2 or HC3, which divide each cluster's residuals by the root
-            of I - H or by I - H, for its block H of the hat matrix. For ``lm``, HC3 is the
-            jackknife.
+            of I - H or by I - H, for its block H of the hat matrix. HC3 is the jackknife;
+            for ``glm``, that of one step from the fit.
         cadjust: Multiply by G / (G - 1), for G clusters.
         fix: Set negative eigenvalues, which several ways of clustering can give, to zero.
         like_r: Count rows of zero weight and a factor's unused levels, and for HC2 and HC3 apply
-            the hat matrix to the weighted residuals even if prior weights differ, as R does.
+            the hat matrix to residuals that are already weighted, as R does.
 
     >>> from pyimpl.datasets import load
     >>> from pyimpl.models.glm import lm
@@ -109,8 +109,6 @@ def vcov_cl(
     columns = fit.design.x.T[:, used]
     residuals, working = fit.score_residuals[used], fit.working_weights[used]
     ways = [_codes(fit, values, used, like_r) for values in _cluster_columns(fit, cluster)]
-    # R's order of the hat matrix and the weights is shown wrong only for unequal prior weights.
-    as_r = type not in _PLAIN and (like_r or np.ptp(fit.prior_weights[used]) == 0)
     meat = np.zeros_like(fit.root)
     for size in range(1, len(ways) + 1):
         for chosen in combinations(ways, size):
@@ -122,7 +120,7 @@ def vcov_cl(
                 totals = fit.root.T @ cluster_totals(columns, codes, residuals)
             else:
                 whitened, power = fit.root.T @ columns, 0.5 if type == "HC2" else 1.0
-                totals = _adjusted_totals(whitened, residuals, working, codes, power, as_r)
+                totals = _adjusted_totals(whitened, residuals, working, codes, power, like_r)
                 factor *= (groups - 1) / groups
             meat -= (-1) ** size * factor * outer_sum(totals)
     covariance = _wrapped(fit, meat * ((n - 1) / (n - fit.rank) if type == "HC1" else 1), n)

@@ -229,10 +229,10 @@ def timed_in_r(function: str) -> RFunction:
 _TABLES: dict[str, Any] = {"python": _table, "r": tool("coefficient_table", "glm.R")}
 _STATSMODELS = {"statsmodels": peers.statsmodels_table}
 _GLM_PEERS = _STATSMODELS | {"fastglm": timed_in_r("timed_fastglm")}
-_LOGISTIC = _TABLES | {"peers": _GLM_PEERS | peers.SCIKIT_LEARN}
+_LOGISTIC: dict[str, Any] = _TABLES | {"peers": _GLM_PEERS | peers.SCIKIT_LEARN}
 
 
-def _timed(response: str, label: str = "", **model: str) -> Benchmark:
+def _timed(response: str, label: str = "", **model: Any) -> Benchmark:
     inputs = partial(shaped_model, response, "plain", **model)
     return Benchmark(inputs, [200, 200_000], label=label, peers=_GLM_PEERS, **_TABLES)
 

@@ -147,7 +147,7 @@ def _in_clusters(type: str, form: str | None, seed: int = 3, **call: Any) -> Val
     )
     data["site"] = pd.Categorical(data["site"].map("s{:g}".format), [f"s{k}" for k in range(9)])
     call = {"formula": "score ~ x + z", "weights": "w"} | call
-    options = {"form": form, "cluster": None if form in (None, "rows") else "site"}
+    options: dict[str, Any] = {"form": form, "cluster": None if form in (None, "rows") else "site"}
     return model(data=data, type=type, **call, **options)
 
 
@@ -161,6 +161,10 @@ def _sandwich_cases() -> dict[str, Values]:
         "each-row": _in_clusters("HC0", "rows"),
         "jackknife": _in_clusters("HC3", "frame"),
         "one-step-jackknife": _in_clusters("HC3", "series", formula="count ~ x", family="poisson"),
+        "unweighted-logistic": model(
+            "y ~ z", cohort(3, 40).assign(w=1.0), "binomial", weights="w", type="HC2"
+        )
+        | {"cluster": "site", "form": "series"},
         "matrix-root": _in_clusters("HC2", "fitted rows"),
         "matrix-root-on-years": _in_clusters(
             "HC2", "series", formula="score ~ x + I(x^2)", scaling="year"

@@ -29,6 +29,7 @@ from r_reference.suite.glm import (
     fit_model,
     model,
     models,
+    timed_in_r,
     wide_model,
 )
 from r_reference.suite.regression_peers import statsmodels_margins
@@ -172,8 +173,10 @@ _logistic = partial(shaped_model, "y", family="binomial")
 _SHAPES = {
     "ties": (200, 10_000),
     "rare outcome": (2000, 10_000),
+    "missing values": (200, 10_000),
     "polars": (200, 10_000),
 }
+_BROAD = {"wide": (1000, 4000), "many levels": (4000,)}
 _SHARED: dict[str, Any] = {
     "recorded_examples": 4,
     "context": ["rounding", "noise"],
@@ -247,7 +250,8 @@ PAIRS = [
                     "marginaleffects": tool("timed_marginaleffects", *_FILES),
                 },
             ),
-            *in_shapes(_logistic, _SHAPES, r=tool("timed_margins", *_FILES)),
+            *in_shapes(_logistic, _SHAPES, r=timed_in_r("timed_effects")),
+            *in_shapes(partial(_logistic, variables="x1"), _BROAD, r=timed_in_r("timed_effects")),
         ],
         r_call='summary(margins::margins(fit, variables = "treat", at = list(age = c(30, 50))))',
         python_call='pi.margins(fit, variables="treat", at={"age": [30, 50]}).tidy()',

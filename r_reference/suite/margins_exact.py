@@ -18,7 +18,7 @@ from r_reference.suite.glm import LALONDE, model
 def _effects(
     newdata: Any = None, averaging: str | None = None, level: float = 0.95, **call: Any
 ) -> Values:
-    options = {name: call.pop(name) for name in ("at", "change") if name in call}
+    options = {name: call.pop(name) for name in ("at", "change", "like_r") if name in call}
     effects = pi.margins(pi.glm(**call), newdata, weights=averaging, **options)
     table = effects.tidy(level)
     return {
@@ -46,6 +46,12 @@ _CALLS: dict[str, dict[str, Any]] = {
         "formula": "time ~ z * group",
         "family": "Gamma",
         "at": {"group": ["mid", "low"]},
+    },
+    "weighted-like-r": {
+        "formula": "score ~ flag * group",
+        "family": "gaussian",
+        "averaging": "w",
+        "like_r": True,
     },
     "other-rows": {"formula": "y ~ x * z", "offset": "time", "averaging": "w", "newdata": True},
 }

@@ -93,6 +93,8 @@ def _robust_cases() -> list[Case]:
 def _clustered_cases() -> list[Case]:
     ozone = model("Ozone ~ Temp + Wind", AIRQUALITY, cluster="Month")
     weighted = model("bwt ~ smoke", BIRTHWT, weights="lwt", cluster="age", type="HC3")
+    rates = pd.DataFrame({"y": [1, 7, 2, 9, 4, 3], "t": [1, 4, 1, 2, 5, 1]}, dtype=float)
+    rates["site"] = [1.0, 1, 2, 2, 3, 3]
     years = cohort(27, 60, scaling="year", weighting="counts")
     years = model("score ~ x + I(x^2) + flag", years, weights="w", cluster="site")
     unused = model("score ~ treat", cohort(2, 40), cluster="site")
@@ -111,10 +113,12 @@ def _clustered_cases() -> list[Case]:
             "birthwt": model(f"low ~ {BIRTH}", BIRTHWT, "binomial", cluster="age", cadjust=False),
             **{
                 f"logistic-{type}": model(
-                    "low ~ smoke + lwt", BIRTHWT, "binomial", cluster="age", type=type
+                    "low ~ smoke + lwt", BIRTHWT, "binomial", cluster="age", type=type, like_r=True
                 )
                 for type in ("HC2", "HC3")
             },
+            "rate-jackknife": model("y ~ 0 + t", rates, "poisson", link="identity")
+            | {"cluster": "site", "type": "HC3", "start": [1]},
             "weighted-jackknife": weighted,
             "weighted-jackknife-like-r": weighted | {"like_r": True},
             "calendar-year-squared": years | {"type": "HC2", "like_r": True},
@@ -130,7 +134,7 @@ def _with_clusters(inputs: dict[str, Any], type: str, cadjust: bool, two_way: bo
     options = {
         "type": type,
         "cadjust": cadjust,
-        "like_r": type in ("HC2", "HC3") and "weights" in inputs,
+        "like_r": type in ("HC2", "HC3") and ("weights" in inputs or "family" in inputs),
     }
     return inputs | {"data": data, "cluster": cluster} | options
 
@@ -142,7 +146,7 @@ def _matrix_root_is_stable(inputs: Values) -> bool:
 
 
 _TIMED: dict[str, Any] = {"r": tool("robust_table", *_FILES)}
-_WITH_PEER = _TIMED | {"peers": {"statsmodels": statsmodels_sandwich}}
+_WITH_PEER: dict[str, Any] = _TIMED | {"peers": {"statsmodels": statsmodels_sandwich}}
 _SHAPES = {shape: SIZES[shape] for shape in ("wide", "many levels")}
 _in_sites = partial(shaped_model, "y", family="binomial", cluster="site")
 _MODELS = models(

@@ -16,6 +16,12 @@ timed_residuals <- function(...) {
     list(leverage = unname(hatvalues(fit))))
 }
 
+timed_effects <- function(formula, data, family, variables = NULL) {
+  fit <- fit_model(formula, data, family)
+  table <- summary(margins::margins(fit, data = na.omit(data), variables = variables))
+  list(estimate = setNames(table$AME, table$factor), std_error = setNames(table$SE, table$factor))
+}
+
 timed_fastglm <- function(formula, data, family, link = NULL) {
   frame <- model.frame(as.formula(formula), data)
   x <- model.matrix(terms(frame), frame)

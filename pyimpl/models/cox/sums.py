@@ -103,7 +103,7 @@ def expand(
     add_to_positions(filing, x, spare, means, gaps)
     loglik, observed = 0.0, np.zeros(width)
     for case in range(len(cases)):
-        j = np.uint64(cases[case])
+        j = cases[case]
         time, weight, weighted_risk = last[j], weights[j], spare[j]
         loglik += weight * exposure[j]
         for q in range(width):
@@ -198,7 +198,7 @@ def fill_score_residuals(filing: Filing, rows: Rows, sums: Sums, residuals: Floa
         for q in range(x.shape[1]):
             residuals[j, q] = risk[j] * (residuals[j, q] - x[j, q] * exposure[j])
     for case in range(len(cases)):
-        j = np.uint64(cases[case])
+        j = cases[case]
         t = last[j]
         level, tilt = risk[j] * rates[SPARED, t], risk[j] * rates[TILTED_SPARED, t]
         for q in range(x.shape[1]):
