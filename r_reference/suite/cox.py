@@ -170,6 +170,7 @@ def _fit_cases() -> list[Case]:
         Case(
             "bladder-recurring", {"formula": _RIGHT + "rx", "data": Dataset("bladder"), "id": "id"}
         ),
+        Case("heart-not-robust", _HEART | {"cluster": "id", "robust": False}),
         Case("heart-ids", _HEART | {"id": "id"}),
         Case("heart-breslow", _HEART | {"ties": "breslow", "cluster": "id"}),
         Case("bladder", _BLADDER),
@@ -264,6 +265,7 @@ _CONDITIONS = {
     "empty interval": Condition(r="Stop time must be", python="Surv.* is undefined"),
     "zero weight": Condition(r="Invalid weights", python="weights must be above zero"),
     "robust without id": Condition(r="one of cluster or id", python="needs cluster or id"),
+    "ignored cluster": Condition(r="cluster ignored", python="cluster is ignored"),
     "undefined error": Condition(r="NaNs produced", one_sided="the NaN itself is compared"),
 }
 

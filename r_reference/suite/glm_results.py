@@ -31,6 +31,8 @@ def _in_full(level: float, newdata: Any, **call: Any) -> Values:
     return {
         "table": numbers(fit.tidy(level)),
         "default_table": numbers(fit.tidy()),
+        "reversed_table": numbers(fit.estimates.select(fit.estimates.names[::-1]).tidy()),
+        "limits": np.transpose(fit.estimates.interval()),
         "vcov": fit.vcov.to_numpy(),
         "unscaled": fit.unscaled_covariance[kept],
         "supplied_table": numbers(fit.with_vcov(supplied[kept]).tidy()),

@@ -95,6 +95,7 @@ def _option_cases() -> dict[str, dict[str, Any]]:
         "at-outside": model("low ~ age", BIRTHWT, "binomial", at={"age": 60}),
         **{f"change-{name}": low | {"change": name} for name in ("minmax", "iqr", "sd")},
         "change-0-1": low | {"change": [0, 1], "variables": "smoke"},
+        "text": model("y ~ z + arm", mixed.assign(arm=[*"bAca"] * 15), "binomial"),
         "lm": model("Ozone ~ Wind * Temp", AIRQUALITY),
         **{
             name.lower().replace(".", "-"): model("lwt ~ smoke * age", BIRTHWT, name)

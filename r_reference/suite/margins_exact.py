@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,45 @@ from r_reference.suite.common import tool
 from r_reference.suite.glm import LALONDE, model
 
 
+def _as_statsmodels(fit: pi.GlmFit) -> Any:
+    """A stand-in with the attributes that are read from a statsmodels fit.
+
+    ``verify`` has to run without statsmodels, so only the tests try the real thing.
+    """
+    design = fit.design
+    spec = SimpleNamespace(
+        terms=[
+            SimpleNamespace(factors=[SimpleNamespace(expr=label) for label in term.variables])
+            for term in design.terms
+        ],
+        encoder_state={label: ("", {"categories": each}) for label, each in design.levels.items()},
+        get_model_matrix=lambda frame, output: design.rebuild(frame).to_frame().dropna(),
+    )
+    dropped = np.setdiff1d(np.arange(len(design.data)), design.rows)
+    model = {
+        "formula": design.formula,
+        "family": SimpleNamespace(link=type(fit.family.link.title(), (), {})()),
+        "exog": design.x,
+        "exog_names": design.names,
+        "offset": fit.offset,
+        "data": SimpleNamespace(model_spec=spec, frame=design.data, missing_row_idx=dropped),
+    }
+    result = {"model": type("GLM", (), model)(), "params": fit.coefficients}
+    result |= {"cov_params": lambda _: fit.vcov, "__module__": "statsmodels.stand_in"}
+    return type("Result", (), result)()
+
+
 def _effects(
-    newdata: Any = None, averaging: str | None = None, level: float = 0.95, **call: Any
+    newdata: Any = None,
+    averaging: str | None = None,
+    level: float = 0.95,
+    foreign: bool = False,
+    **call: Any,
 ) -> Values:
     options = {name: call.pop(name) for name in ("at", "change", "like_r") if name in call}
-    effects = pi.margins(pi.glm(**call), newdata, weights=averaging, **options)
+    fit = pi.glm(**call)
+    fitted = _as_statsmodels(fit) if foreign else fit
+    effects = pi.margins(fitted, newdata, weights=averaging, **options)
     table = effects.tidy(level)
     return {
         "estimate": table["estimate"].to_numpy(),
@@ -53,6 +88,9 @@ _CALLS: dict[str, dict[str, Any]] = {
         "averaging": "w",
         "like_r": True,
     },
+    "foreign": {"formula": "y ~ x * flag + I(x^3) + log(time) + group + ns(age, 2)"},
+    "foreign-at": {"formula": "y ~ x * group", "offset": "z", "at": {"group": ["high"]}},
+    "foreign-rows": {"formula": "y ~ x * z", "change": [0.0, 1.0], "newdata": True},
     "other-rows": {"formula": "y ~ x * z", "offset": "time", "averaging": "w", "newdata": True},
 }
 
@@ -61,6 +99,7 @@ def _call(name: str, seed: int = 6) -> Values:
     data = cohort(seed, 50, missing=True, weighting="fractions")
     call = model(data=data, **{"family": "binomial"} | _CALLS[name])
     call["data"] = call["data"].assign(w=data["w"])
+    call["foreign"] = name.startswith("foreign")
     if "newdata" in call:
         call["newdata"] = call["data"].sort_values("x").tail(9).reset_index(drop=True)
     return call

@@ -26,7 +26,7 @@ def _drawn_rows(seed: int, rows: int, columns: int, levels: int) -> pd.DataFrame
     return pd.DataFrame(
         {f"V{j + 1}": column for j, column in enumerate(normal)}
         | {"region": np.floor(region * levels), "ward": np.floor(ward * levels) - 7, "u": u}
-        | {"latent": 2 * normal[0] - normal[1] + special.logit(noise)}
+        | {"latent": 2 * normal[0] - normal[1] + special.logit(noise), "row": np.arange(rows) + 1}
     )
 
 
@@ -71,6 +71,9 @@ _CASES = {
     "logistic-wide": _call("glm", _BINARY, 29),
     "logistic-sparse": _call("glm", _BINARY, 2, " + factor(region) + pmax(V1 - 2, 0) + u"),
     "logistic-off-centre": _call("glm", _BINARY, 2, " + I(u + 50) + factor(region > 5)"),
+    "logistic-late-level": _call(
+        "glm", _BINARY, 2, " + cut(row, c(0, 9e2, 4e3, 5e3)) + factor(floor(u * 3) / 2)"
+    ),
     "cox-wide": _call("coxph", _TIMES, 43, rows=1500),
     "cox-strata": _call("coxph", _TIMES, 2, " + strata(region, u > 0.3)"),
     "cox-heavy-ties": _call("coxph", "Surv(1 + (latent < 0), u < 0.95)", 2),

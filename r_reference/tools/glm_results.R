@@ -17,6 +17,8 @@ result_in_full <- function(level, newdata, ...) {
   list(
     table = wald_table(coef(fit), vcov(fit), df, level),
     default_table = wald_table(coef(fit), vcov(fit), df, 0.95),
+    reversed_table = wald_table(coef(fit), vcov(fit), df, 0.95)[rev(seq_along(kept)), ],
+    limits = wald_table(coef(fit), vcov(fit), df, 0.95)[, 5:6],
     vcov = unname(vcov(fit)),
     unscaled = unname(summary(fit)$cov.unscaled),
     supplied_table = wald_table(coef(fit), supplied, df, 0.95),

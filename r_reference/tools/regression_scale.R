@@ -7,6 +7,7 @@ drawn_rows <- function(seed, rows, columns, levels) {
   data$ward <- floor(runif(rows) * levels) - 7
   data$u <- runif(rows)
   data$latent <- 2 * data$V1 - data$V2 + qlogis(runif(rows))
+  data$row <- seq_len(rows)
   data
 }
 
