@@ -90,7 +90,8 @@ _CALLS: dict[str, dict[str, Any]] = {
     },
     "foreign": {"formula": "y ~ x * flag + I(x^3) + log(time) + group + ns(age, 2)"},
     "foreign-at": {"formula": "y ~ x * group", "offset": "z", "at": {"group": ["high"]}},
-    "foreign-rows": {"formula": "y ~ x * z", "change": [0.0, 1.0], "newdata": True},
+    "foreign-rows": {"formula": "y ~ x * z", "newdata": True},
+    "foreign-contrast": {"formula": "y ~ x * z", "change": [0.0, 1.0]},
     "other-rows": {"formula": "y ~ x * z", "offset": "time", "averaging": "w", "newdata": True},
 }
 

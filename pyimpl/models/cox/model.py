@@ -209,4 +209,5 @@ def _clustering(design: Design, event: Any, robust: bool | None) -> tuple[bool, 
         warnings.warn("robust=False, so the cluster is ignored", DataWarning, stacklevel=3)
     if robust and groups is not None and groups.max() == 0:
         raise DataError("a clustered variance needs two or more clusters")
-    return robust, groups if robust else None
+    # R's error of the concordance uses a cluster even where the variance ignores it.
+    return robust, groups if robust or clusters else None
