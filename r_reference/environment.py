@@ -140,8 +140,9 @@ def _install(specs: list[str], target: Path, channel: str, say: Callable[[str], 
             gateway=rattler.Gateway(cache_dir=cache_folder() / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        megabytes = sum(record.size or 0 for record in records) / 1e6
-        say(f"Installing {len(records)} packages ({megabytes:.0f} MB to download) ...")
+        present = {record.file_name for record in installed}
+        sizes = [record.size or 0 for record in records if record.file_name not in present]
+        say(f"Installing {len(sizes)} packages ({sum(sizes) / 1e6:.0f} MB to download) ...")
         await rattler.install(records, target, cache_dir=cache_folder() / "packages")
 
     try:

@@ -68,20 +68,24 @@ def is_witness(witness: str, comparison: Comparison, *, in_table: bool) -> bool:
 def load(path: Path) -> list[Discrepancy]:
     with reading(path, "ledger") as text:
         document = tomllib.loads(text)
+        if "format" not in document:
+            raise ValueError(f"its first line must be `format = {FORMAT}`")
         check_format(document, FORMAT)
+        if isinstance(document.get("discrepancy"), dict):
+            raise ValueError("an entry begins with [[discrepancy]], in double brackets")
         if unknown := document.keys() - {"format", "discrepancy"}:
             raise ValueError(f"{min(unknown)!r} is unknown; an entry begins with [[discrepancy]]")
-        entries = [_entry(written) for written in document.get("discrepancy", [])]
+        entries = [_entry(*each) for each in enumerate(document.get("discrepancy", []), 1)]
         ids = Counter(entry.id for entry in entries)
         if repeated := [name for name, count in ids.items() if count > 1]:
             raise ValueError(f"two entries have the id {repeated[0]!r}")
         return entries
 
 
-def _entry(written: dict[str, Any]) -> Discrepancy:
+def _entry(number: int, written: dict[str, Any]) -> Discrepancy:
     def refuse_unless(holds: object, rule: str) -> None:
         if not holds:
-            raise ValueError(f"in entry {written.get('id', 'without an id')!r}, {rule}")
+            raise ValueError(f"in entry {written.get('id') or number!r}, {rule}")
 
     unknown = written.keys() - {item.name for item in fields(Discrepancy)}
     refuse_unless(not unknown, f"these keys are unknown: {', '.join(sorted(unknown))}")

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from r_reference import codec
@@ -14,6 +18,10 @@ GENERATED = "example-"
 """The prefix of recorded cases that the strategy made."""
 FOUND = "fuzz-"
 """The prefix of recorded cases that fuzzing found."""
+_FILE = "file:"
+_OPENS = re.compile(
+    r"""\b(?:source|load|dget|fread|read[\w.]*)\(\s*(?:\w+\s*=\s*)?["']([^"'\n]{1,255})["']"""
+)
 
 
 def stamped(
@@ -21,7 +29,28 @@ def stamped(
 ) -> Recording:
     """R's outcomes, with the checksums of the code and data behind them."""
     datasets = _dataset_checksums(suite, [case for case, _ in cases])
+    for path in _opened_by(pair.r_function.source):
+        place = Path(os.path.relpath(path, Path(suite.folder).resolve())).as_posix()
+        datasets[_FILE + place] = _file_checksum(path)
     return Recording(pair.name, pair.r_function.checksum, versions, datasets, cases)
+
+
+def _opened_by(code: str) -> list[Path]:
+    """The files that R code names as in ``source("model.R")``, and those that these name."""
+    found: list[Path] = []
+    pending = _OPENS.findall(code)
+    while pending:
+        path = Path(pending.pop()).resolve()
+        if path.is_file() and path not in found:
+            found.append(path)
+            if path.suffix.lower() == ".r":
+                pending += _OPENS.findall(path.read_text(encoding="utf-8", errors="replace"))
+    return sorted(found)
+
+
+def _file_checksum(path: Path) -> str:
+    """The same for either line ending, which git may change on checkout."""
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
 def _dataset_checksums(suite: Suite, cases: Sequence[Case]) -> dict[str, str]:
@@ -41,6 +70,11 @@ def staleness(suite: Suite, pair: Pair, recording: Recording) -> str:
     for name, checksum in _dataset_checksums(suite, cases).items():
         if recording.datasets.get(name) != checksum:
             return f"the data set {name} has changed"
+    for name, checksum in recording.datasets.items():
+        # A replay needs none of R's files, so one that is absent proves nothing.
+        path = Path(suite.folder, name.removeprefix(_FILE))
+        if name.startswith(_FILE) and path.is_file() and _file_checksum(path) != checksum:
+            return f"{path.name}, which the R code reads, has changed"
     recorded = {case.id: case for case in cases}
     for case in pair.named_cases():
         if case.id not in recorded:

@@ -231,3 +231,30 @@ def test_recording_mixes_up_no_cases_and_names_what_is_wrong(rparity, project, m
     typo = rparity("record", "typo")
     assert (typo.status, 'could not find function "meen"' in typo.text) == (1, True)
     assert "dictionaries of named inputs" in rparity("record", "bare").text
+
+
+SOURCING = """
+from r_reference import Exact, Pair
+test_scaled = Pair("scaled", lambda x: 2 * x, 'source("R/model.R"); k * x', Exact(), cases={"one": {"x": 1}})
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"), [("R/model.R", "$k", "$k + 1"), ("k.csv", "2", "3")]
+)
+def test_a_file_that_the_r_code_reads_makes_the_recording_stale(
+    rparity, project, edit, monkeypatch, file, old, new
+):
+    (project / "R").mkdir()
+    (project / "R" / "model.R").write_text("k <- read.csv(file = 'k.csv')$k\n")
+    (project / "k.csv").write_text("k\n2\n")
+    (project / "scaled.py").write_text(SOURCING)
+    monkeypatch.setenv("RPARITY_SUITE", str(project / "scaled.py"))
+    assert run_pytest("--parity=record", "scaled.py").returncode == 0
+    monkeypatch.chdir(project / "R")
+    (project / "k.csv").write_text("k\n2\n", newline="\r\n")
+    assert rparity("verify").status == 0
+    edit(project / file, old, new)
+    assert "which the R code reads, has changed" in rparity("verify").text
+    (project / file).unlink()
+    assert rparity("verify").status == 0

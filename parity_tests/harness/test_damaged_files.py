@@ -145,7 +145,7 @@ from r_reference.errors import StoredFileError
 from r_reference.results import Run
 
 data = pd.DataFrame({name: range(2000) for name in "xyz"})
-build_design("y ~ x", data)
+build_design("y ~ factor(x)", data)  # Loads the compiled code, which the cap leaves no room for.
 process = psutil.Process()
 resource.setrlimit(resource.RLIMIT_AS, (process.memory_info().vms + 2**27,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (int(sum(process.cpu_times()[:2])) + 20,) * 2)
@@ -187,3 +187,17 @@ def test_what_is_past_a_limit_is_refused_under_a_cap_on_memory_and_time(project)
     for (name, (_, cause)), message in zip(files.items(), shown.splitlines(), strict=True):
         assert cause in message
         assert name in message or name.endswith(".formula")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format = 1\n", "", "first line must be `format = 1`"),
+        ("[[discrepancy]]", "[discrepancy]", "double brackets"),
+        ('id = "divisor"\n', "", "in entry 1, id needs text"),
+    ],
+)
+def test_a_slip_in_typing_a_ledger_is_named(tmp_path, old, new, cause):
+    (tmp_path / "ledger.toml").write_text(LEDGER.replace(old, new))
+    with pytest.raises(StoredFileError, match=cause):
+        ledger.load(tmp_path / "ledger.toml")

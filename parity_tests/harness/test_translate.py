@@ -192,3 +192,9 @@ def test_names_and_levels_stay_text_in_the_written_test_and_the_report(rparity, 
     html = (project / "report.html").read_text()
     assert "&lt;b&gt;" in html and "<b>" not in html
     assert not (project / "ran").exists()
+
+
+def test_the_written_test_names_the_calls_that_it_leaves_out(rparity, project):
+    (project / "analysis.R").write_text("runif(1)\nlm(dist ~ speed, cars, subset = 1:9)")
+    assert rparity("translate", "analysis.R", "--output", "test_part.py").status == 1
+    assert "# Not checked here: line 2: lm(" in (project / "test_part.py").read_text()

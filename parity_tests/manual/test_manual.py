@@ -79,6 +79,14 @@ def test_the_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_the_prose_names_each_file_to_save(page):
+    """A rendered page does not show a fence's title."""
+    text = page.read_text("utf-8")
+    prose = BLOCK.sub("", text)
+    assert [title for _, title, _ in BLOCK.findall(text) if title and title not in prose] == []
+
+
 def test_the_generated_pages_are_current():
     stale = [
         page

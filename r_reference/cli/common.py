@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -17,18 +18,21 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+
+def suite_option(default: str) -> Any:
+    def or_from_environment(given: list[str] | None) -> list[str]:
+        # Not typer's envvar, which would split a path at its spaces.
+        return given or [*filter(None, [os.environ.get("RPARITY_SUITE")])]
+
+    about = f"A test file, or module:NAME. Default: $RPARITY_SUITE, or {default}."
+    return typer.Option("--suite", callback=or_from_environment, help=about)
+
+
 Patterns = Annotated[
     list[str] | None, typer.Argument(help="Names, groups such as glm, or wildcards. Default: all.")
 ]
 Without = Annotated[list[str] | None, typer.Option(help="Leave out what matches this pattern.")]
-Suites = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--suite",
-        envvar="RPARITY_SUITE",
-        help="A test file, or module:NAME. Default: pyproject.toml's, or else all installed.",
-    ),
-]
+Suites = Annotated[list[str] | None, suite_option("pyproject.toml's, or else all installed")]
 JsonFile = Annotated[
     Path | None, typer.Option("--json", dir_okay=False, help="Write the results to this file.")
 ]

@@ -14,6 +14,7 @@ from r_reference.cli.common import (
     chosen_pairs,
     finish,
     one_pair,
+    suite_option,
     with_progress,
 )
 from r_reference.errors import UsageError
@@ -22,14 +23,7 @@ commands = typer.Typer()
 
 Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds that a script may take.")]
-Translations = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--suite",
-        envvar="RPARITY_SUITE",
-        help="A test file, or module:NAME. Default: all installed.",
-    ),
-]
+Translations = Annotated[list[str] | None, suite_option("all installed")]
 
 
 @commands.command()

@@ -45,14 +45,20 @@ def write(script: TranslatedScript, path: Path, r_name: str, suites: Sequence[st
         cases.append(
             (Case(call.variable, {"function": call.translation.key}), Outcome(call.reference))
         )
-        comment = "".join(letter if letter.isprintable() else " " for letter in call.r_call)
-        lines += ["", f"    # {comment}", f"    {call.variable} = {call.source}"]
+        lines += ["", _comment(call.r_call), f"    {call.variable} = {call.source}"]
         lines.append(f"    answers.check({call.variable!r}, {call.variable})")
+    for check in script.checks:
+        for gap in filter(None, [*check.faults, check.not_run]):
+            lines += ["", _comment(f"Not checked here: {check.name}: {gap}")]
     lines += ["", "", 'if __name__ == "__main__":', "    test_the_calls_give_the_answers_of_r()"]
     write_atomically(path, "\n".join(lines) + "\n")
     recordings.save(
         recordings.Recording(r_name, "", script.versions, {}, cases), path.with_suffix(".json")
     )
+
+
+def _comment(text: str) -> str:
+    return "    # " + "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 class Answers:
