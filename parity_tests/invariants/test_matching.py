@@ -90,6 +90,54 @@ def test_the_tree_agrees_with_a_full_matrix(method, options):
     assert_array_equal(by_name.match_matrix, by_table.match_matrix)
 
 
+@pytest.mark.parametrize("on_line", [True, False])
+@pytest.mark.parametrize("width", [0.02, -1.0])
+def test_tied_and_restricted_searches_agree_with_trying_every_control(on_line, width):
+    random = np.random.RandomState(1)
+    z, treat = random.normal(size=1500), random.uniform(size=1500) < 0.45
+    data = {
+        "treat": treat,
+        "a": np.round(z),
+        "b": random.randint(0, 2, 1500) * (not on_line),
+        "z": z,
+    }
+    options = {"caliper": {"z": width}, "std_caliper": False, "m_order": "data"}
+    distance = data["a"] if on_line else "euclidean"
+    matched = pi.matchit("treat ~ a + b", data, distance=distance, **options)
+    rank, free = data["a"].argsort(kind="stable").argsort(), ~treat
+    for unit, found in zip(matched.focal_rows, matched.match_matrix[:, 0], strict=True):
+        apart, places = np.abs(z - z[unit]), rank - rank[unit]
+        rows = np.flatnonzero(free & (apart <= width if width > 0 else apart > -width))
+        gaps = sum((data[name][rows] - data[name][unit]) ** 2 for name in "ab")
+        lateness = (2 * np.abs(places) + (places > 0))[rows]
+        best = rows[np.lexsort((lateness if on_line else -lateness, gaps))[:1]]
+        assert [found] == (best.tolist() or [-1])
+        free[best] = False
+
+
+def test_weights_of_many_values_and_of_few_give_the_same_balance():
+    data = cohort(1, 3000, weighting="counts").sort_values("treat")
+    nudged = data["w"] * (1 + 1e-13 * np.arange(3000) / 3)
+    few, many = (
+        pi.matchit("treat ~ x + flag", data, method=None, distance="euclidean", s_weights=w)
+        .summary()
+        .sum_all
+        for w in ("w", nudged)
+    )
+    assert_allclose(few, many, rtol=1e-7)
+    treated = data[data["treat"] == 1]
+    assert few.loc["x", "Means Treated"] == pytest.approx(
+        np.average(treated["x"], weights=treated["w"])
+    )
+
+
+@pytest.mark.parametrize("weights", [[1, 2, 1, 0], [1, 2, 1]])
+def test_an_exact_survey_fit_is_refused(weights):
+    data = pd.DataFrame({"y": [1, 4, 2, 8], "x": [0, 1, 2, 5]})[: len(weights)]
+    with pytest.raises(errors.DataError, match="fits them exactly"):
+        pi.svyglm("y ~ x + I(x^2)", data, weights=weights)
+
+
 @quick
 @given(seeds(), st.integers(1, 3), st.sampled_from(["ATT", "ATC"]))
 def test_the_sweep_finds_the_same_optimum_as_an_assignment_solver(seed, ratio, estimand):

@@ -143,6 +143,15 @@ def test_what_cannot_be_imputed_is_reported():
     assert imputed.unimputed["c"] == numbers()[["b", "c"]].isna().all(axis=1).sum()
 
 
+def test_a_column_stays_missing_if_every_gap_has_one_in_a_predictor():
+    data = numbers()
+    data["c"] = data["c"].fillna(0).mask(data["b"].isna())
+    with pytest.warns(DataWarning, match="'c' keeps missing values"):
+        imputed = pi.mice(data, method={"b": ""}, seed=1)
+    assert imputed.unimputed["c"] == data["b"].isna().sum()
+    assert np.isnan(imputed.chain_mean["c"]).all()
+
+
 def test_more_columns_than_rows_sheds_predictors():
     data = pd.DataFrame(np.random.RandomState(1).normal(size=(8, 12)))
     data.iloc[0, 0] = np.nan

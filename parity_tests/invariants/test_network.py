@@ -99,7 +99,7 @@ def test_the_dag_takes_further_nodes_and_actions():
 def test_drawing_where_nothing_was_fitted_names_the_levels():
     data = pd.DataFrame({"a": list("uuvv") * 5, "b": list("xyxx") * 5, "c": list("pq") * 10})
     dag = pi.model2network("[a][b][c|a:b]")
-    with pytest.raises(FitError, match=r"node c: .*'a': 'v', 'b': 'y'"):
+    with pytest.raises(FitError, match=r"row of c .*'a': 'v', 'b': 'y'"):
         pi.bn_fit(dag, data).simulate(500, seed=1)
     smoothed = pi.bn_fit(dag, data, method="bayes")
     assert smoothed.simulate(500, seed=1).notna().all(axis=None)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar
@@ -15,7 +16,6 @@ from pyimpl.design import tables
 from pyimpl.errors import ArgumentError, FitError
 from pyimpl.estimates import Displayed, Floats
 from pyimpl.rng.stream import RStream
-from pyimpl.simulate.distributions import DISTRIBUTIONS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,23 +28,31 @@ class _Conditional(Displayed):
     parent_levels: Mapping[str, tuple[str, ...]]
     n_dropped: int
 
-    def _cells(self, n: int, values: Mapping[str, Any], estimates: Floats) -> NDArray[np.intp]:
-        """Each row's combination, which must have an estimate. ``values`` follow ``parents``."""
+    def draw(self, stream: RStream, n: int, **parents: Any) -> NDArray[Any]:
+        """As a node of a DAG, whose actions may set a parent to anything."""
+        for parent, codes in zip(self.parents, parents.values(), strict=True):
+            size = len(self.parent_levels.get(parent, ()))
+            if size and not np.isin(codes, range(size)).all():
+                raise ArgumentError(f"its parent {parent} must be coded 0 to {size - 1}")
+        return self.drawn_given(stream, n, list(parents.values()))
+
+    @abstractmethod
+    def drawn_given(self, stream: RStream, n: int, values: Sequence[Any]) -> NDArray[Any]:
+        """``values`` follow ``parents``, with valid codes for the discrete ones."""
+
+    def _cells(self, n: int, values: Sequence[Any], estimates: Floats) -> NDArray[np.intp]:
+        """Each row's combination, which must have an estimate."""
         cells, stride = np.zeros(n, np.intp), 1
-        for parent, codes in zip(self.parents, values.values(), strict=True):
-            if size := len(self.parent_levels.get(parent, ())):
-                if not (
-                    0 <= codes.min() <= codes.max() < size
-                    and (codes.astype(np.intp) == codes).all()
-                ):
-                    raise ArgumentError(f"its parent {parent} must be coded 0 to {size - 1}")
-                cells += stride * codes.astype(np.intp)
-                stride *= size
-        if len(unseen := cells[np.isnan(estimates)[cells]]):
+        for parent, codes in zip(self.parents, values, strict=True):
+            if parent in self.parent_levels:
+                cells += stride * codes.astype(np.intp, copy=False)
+                stride *= len(self.parent_levels[parent])
+        lacking = np.isnan(estimates)
+        if lacking.any() and len(unseen := cells[lacking[cells]]):
             levels = dict(zip(self.parent_levels, self._combinations()[unseen[0]], strict=True))
             raise FitError(
-                f"no fitted row has the parents' levels {levels}; merge rare levels, drop an arc, "
-                "or for discrete data fit with method='bayes'"
+                f"no fitted row of {self.name} has the parents' levels {levels}; "
+                "merge rare levels, drop an arc, or for discrete data fit with method='bayes'"
             )
         return cells
 
@@ -77,14 +85,17 @@ class DiscreteNode(_Conditional):
     def nparams(self) -> int:
         return self.prob.size - self.prob[0].size
 
-    def draw(self, stream: RStream, n: int, **parents: Any) -> NDArray[Any]:
-        """Codes from 0, one uniform for each, as ``rcat.b0`` draws them."""
+    def drawn_given(self, stream: RStream, n: int, values: Sequence[Any]) -> NDArray[Any]:
+        """Codes from 0: each is the number of cumulative probabilities below one uniform."""
         columns = self._columns
-        probs = columns.T[self._cells(n, parents, columns[0])]
-        return DISTRIBUTIONS["rcat.b0"].draw(stream, n, probs)
+        cells, uniforms = self._cells(n, values, columns[0]), stream.runif(n)
+        codes = np.zeros(n, np.int64)
+        for edges in columns[:-1].cumsum(axis=0):
+            codes += edges.take(cells) < uniforms
+        return codes
 
     def labelled(self, drawn: NDArray[Any]) -> Any:
-        return tables.categorical(drawn.astype(int), self.levels, self.ordered)
+        return tables.categorical(drawn, self.levels, self.ordered)
 
     @property
     def _columns(self) -> Floats:
@@ -110,18 +121,17 @@ class GaussianNode(_Conditional):
     def nparams(self) -> int:
         return self.coefficients.size + self.sd.size
 
-    def draw(self, stream: RStream, n: int, **parents: Any) -> NDArray[Any]:
+    def drawn_given(self, stream: RStream, n: int, values: Sequence[Any]) -> NDArray[Any]:
         """One normal for each row. An aliased parent adds nothing."""
-        cells = self._cells(n, parents, self.sd)
-        intercepts, *slopes = np.nan_to_num(self.coefficients)
-        values = dict(zip(self.parents, parents.values(), strict=True))
-        mean = intercepts[cells]
+        cells, known = self._cells(n, values, self.sd), ~np.isnan(self.coefficients)
+        intercepts, *slopes = np.where(known, self.coefficients, 0)
+        by_name, mean = dict(zip(self.parents, values, strict=True)), intercepts.take(cells)
         for term, slope in zip(self.terms[1:], slopes, strict=True):
-            mean += slope[cells] * values[term]
-        return stream.rnorm(n, mean, self.sd[cells])
+            mean += slope.take(cells) * by_name[term]
+        return stream.rnorm(n, mean, self.sd.take(cells))
 
     def labelled(self, drawn: NDArray[Any]) -> Any:
-        return drawn.copy()
+        return drawn
 
     def _table(self) -> pd.DataFrame:
         return self._by_combination(np.vstack([self.coefficients, self.sd]), [*self.terms, "sd"])

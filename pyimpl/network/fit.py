@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimpl.design import checks, frames, tables
+from pyimpl.design import checks, tables
 from pyimpl.design.syntax import quoted
-from pyimpl.errors import ArgumentError
+from pyimpl.errors import ArgumentError, LimitError
 from pyimpl.estimates import Displayed, Floats, frozen
 from pyimpl.network import sums
 from pyimpl.network.distributions import DiscreteNode, GaussianNode
 from pyimpl.network.graphs import Network, require_dag
 from pyimpl.network.variables import Variables, position, read_variables
-from pyimpl.rng.stream import Seed
+from pyimpl.rng.stream import Seed, as_stream
 from pyimpl.simulate.dag import DAG
 from pyimpl.simulate.nodes import node
-from pyimpl.simulate.sampling import sim
+from pyimpl.simulate.sampling import MAX_CELLS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,10 +60,18 @@ class NetworkFit(Displayed):
         return DAG(nodes)
 
     def simulate(self, n: int, *, seed: Seed = None) -> pd.DataFrame:
-        """New rows like those that were fitted, with factors under their own labels."""
-        drawn = sim(self.to_dag(), n, rndseed=seed)
-        columns = {name: frames.unwrapped(drawn[name]) for name in self}
-        return tables.table({name: self[name].labelled(x) for name, x in columns.items()})
+        """New rows like those that were fitted, with factors under their own labels.
+
+        The draws are those of ``sim`` on ``to_dag()``.
+        """
+        n, stream = checks.count(n, "n"), as_stream(seed)
+        if n * len(self.distributions) > MAX_CELLS:
+            raise LimitError(f"simulated data may have {MAX_CELLS:,} cells; lower n")
+        drawn: dict[str, Any] = {}
+        for name in self.network.node_ordering():
+            each = self.distributions[name]
+            drawn[name] = each.drawn_given(stream, n, [drawn[parent] for parent in each.parents])
+        return tables.table({name: self[name].labelled(drawn[name]) for name in self})
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the graph."""

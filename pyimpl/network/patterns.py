@@ -18,16 +18,10 @@ class Pattern:
     depends on the order of the visits, and that order is bnlearn's.
     """
 
-    parents: list[set[int]]
-    open: list[set[int]]
-    locked: list[set[int]]
-    adjacent: list[set[int]]
-
     def __init__(self, amat: Matrix) -> None:
         self.nodes = range(len(amat))
-        self.parents, self.open, self.locked, self.adjacent = (
-            [set() for _ in self.nodes] for _ in range(4)
-        )
+        ends: list[list[set[int]]] = [[set() for _ in self.nodes] for _ in range(4)]
+        self.parents, self.open, self.locked, self.adjacent = ends
         arcs = set(_arcs(amat))
         for tail, head in arcs:
             (self.open if (head, tail) in arcs else self.parents)[head].add(tail)

@@ -22,6 +22,7 @@ METRICS = ("mahalanobis", "robust_mahalanobis", "scaled_euclidean", "euclidean")
 # MatchIt takes any smaller difference for none.
 NEGLIGIBLE = math.sqrt(np.finfo(float).eps)
 _SINGULAR = 1e-8
+_BAND = 8
 
 
 def transform(
@@ -34,14 +35,15 @@ def transform(
     like_r: bool = False,
 ) -> Floats:
     """Variances come from the undiscarded units, pooled within the groups if there are groups."""
-    low, high = x.min(axis=0), x.max(axis=0)
+    columns = np.ascontiguousarray(x.T)
+    low, high = columns.min(axis=1), columns.max(axis=1)
     size = np.maximum(-low, high)
     unit = 1.0 if like_r else np.minimum(size, 1)
     with np.errstate(over="ignore"):
         varies = high - low > NEGLIGIBLE * unit
     if not varies.any():
         return np.zeros((len(x), 1))
-    x, kept = np.ascontiguousarray(x[:, varies]), ~discarded
+    x, kept = np.ascontiguousarray(columns[varies].T), ~discarded
     if metric == "euclidean":
         return measurable(x)
     # The other metrics have no units, and a power of two changes no digit.
@@ -51,11 +53,11 @@ def transform(
     weights = None if weights is None else weights[kept]
     with np.errstate(divide="ignore", invalid="ignore"):
         if metric == "scaled_euclidean":
-            return _finite(x / np.sqrt(_pooled_variances(x[kept], groups, weights)))
+            return _finite(x / np.sqrt(_pooled_variances(x.compress(kept, 0), groups, weights)))
         if metric == "mahalanobis":
             x = x - (_total(x) / len(x)).astype(float)
             x /= np.sqrt(_total(x * x).astype(float) / (len(x) - 1))
-            return whiten(x, _pooled_covariance(x[kept], groups, weights))
+            return whiten(x, _pooled_covariance(x.compress(kept, 0), groups, weights))
         ranks = np.zeros_like(x)
         ranks[kept] = pd.DataFrame(x[kept]).rank()
         # Every column gets the variance of untied ranks, so that ties do not inflate its weight.
@@ -77,12 +79,19 @@ def _is_extreme(size: Any) -> Any:
 
 def mean(x: Floats) -> Any:
     """R's mean of a vector, or of each column: a second pass corrects the first."""
-    first = _total(x) / len(x)
-    return (first + _total(x - first) / len(x)).astype(float)
+    columns, ones = _extended(x), np.ones(len(x), np.longdouble)
+    first = np.dot(columns, ones) / len(x)
+    columns -= first[..., None]
+    return (first + np.dot(columns, ones) / len(x)).astype(float)
 
 
 def _total(x: Floats) -> Any:
-    return x.sum(axis=0, dtype=np.longdouble)
+    # A dot product adds in row order, as R does, and is the quickest loop on long doubles.
+    return np.dot(_extended(x), np.ones(len(x), np.longdouble))
+
+
+def _extended(x: Floats) -> Any:
+    return x.T.astype(np.longdouble, order="C")
 
 
 def _finite(values: Floats) -> Floats:
@@ -96,8 +105,15 @@ def _finite(values: Floats) -> Floats:
 
 def _covariance(x: Floats, weights: Floats | None) -> Floats:
     if weights is None:
-        centred = x.astype(np.longdouble) - mean(x)
-        return (np.dot(centred.T, centred) / (len(x) - 1)).astype(float)
+        centred = _extended(x)
+        centred -= mean(x)[:, None]
+        covariance = np.empty((len(centred), len(centred)))
+        # Long doubles have no BLAS, so the half that symmetry gives is worth skipping.
+        for start in range(0, len(centred), _BAND):
+            band = np.dot(centred[start : start + _BAND], centred[start:].T) / (len(x) - 1)
+            covariance[start : start + _BAND, start:] = band
+            covariance[start:, start : start + _BAND] = band.T
+        return covariance
     share = weights / weights.sum()
     centred = (x - share @ x) * np.sqrt(share)[:, None]
     return centred.T @ centred / (1 - share @ share)
@@ -107,7 +123,7 @@ def _within(x: Floats, groups: Flags, weights: Floats | None, *, refine: bool) -
     """Deviations from the mean of each unit's group."""
     deviations = np.empty_like(x)
     for rows in filter(np.any, (groups, ~groups)):
-        part = x[rows]
+        part = x.compress(rows, 0)
         if weights is not None:
             centre = weights[rows] @ part / weights[rows].sum()
         else:
@@ -135,12 +151,17 @@ def _pooled_variances(x: Floats, groups: Flags, weights: Floats | None) -> Float
     return share @ squares / np.where(binary, 1, 1 - share @ share)
 
 
+def _condition(covariance: Floats) -> float:
+    sizes = np.abs(np.linalg.eigvalsh(covariance))
+    return float(sizes.max() / sizes.min()) if sizes.all() else math.inf
+
+
 def whiten(x: Floats, covariance: Floats) -> Floats:
     """x R′, where R′R is the inverse covariance; a factor's levels make that singular."""
     from scipy.linalg.lapack import dpstrf
 
     # Ranks have large variances, so rounding alone can lift a singular determinant past the bar.
-    if np.linalg.det(_finite(covariance)) > _SINGULAR and np.linalg.cond(covariance) < 1e13:
+    if np.linalg.det(_finite(covariance)) > _SINGULAR and _condition(covariance) < 1e13:
         inverse = np.linalg.inv(covariance)
     else:
         u, values, vt = np.linalg.svd(covariance)

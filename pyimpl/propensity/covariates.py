@@ -32,7 +32,7 @@ def variables_of(design: Design) -> Variables:
         columns = design.x.T[int(design.has_intercept) :]
         columns.flags.writeable = False
         return dict(zip(design.names[int(design.has_intercept) :], columns, strict=True))
-    return {str(name): _own(column) for name, column in design.model_frame().items()}
+    return {name: _own(values) for name, values in design.model_columns().items()}
 
 
 def one_sided(given: str | Sequence[str], argument: str, data: pd.DataFrame) -> Design:
@@ -127,9 +127,8 @@ def group_rows(columns: Iterable[Any], *, sort: bool = False) -> Integers:
     return pd.factorize(codes, sort=sort)[0]
 
 
-def _own(column: pd.Series) -> Any:
-    values = frames.unwrapped(column)
-    return values if isinstance(values, pd.Categorical) else frozen(values, values.dtype)
+def _own(values: Any) -> Any:
+    return values.copy() if isinstance(values, pd.Categorical) else frozen(values, values.dtype)
 
 
 def _formula(given: Any, argument: str, data: pd.DataFrame) -> str:

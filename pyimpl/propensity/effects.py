@@ -15,6 +15,7 @@ from pyimpl.design.syntax import quoted
 from pyimpl.errors import ArgumentError, DataError, FitError
 from pyimpl.estimates import Estimates, Floats, Inferential, Scale
 from pyimpl.marginal.averages import average_prediction
+from pyimpl.marginal.scenes import as_kernel_values
 from pyimpl.models.families import Family, as_family
 from pyimpl.models.fits import GlmFit
 from pyimpl.models.irls import NONE
@@ -156,7 +157,7 @@ def _standardised_mean(
     shift = NONE if moved is None or offset is None else moved - offset
     return average_prediction(
         design.x.T, np.arange(len(beta)), np.nan_to_num(beta), model.linear_predictors, population,
-        model.family.link_code, change.columns, change.values.T, shift,
+        model.family.link_code, change.columns, as_kernel_values(change.values), shift,
     )  # fmt: skip
 
 

@@ -141,8 +141,8 @@ def _describe(columns: dict[str, Any], treated: Flags, weights: Floats) -> pd.Da
         else:
             labels.append((name, "", int(np.count_nonzero(np.isnan(values)))))
             numbers.append(_by_mean(values, weights, treated))
-    variable, level, missing = zip(*labels, strict=True)
-    named = {"variable": pd.Index(variable).values, "level": level, "missing": np.array(missing)}
+    variable, level, gaps = zip(*labels, strict=True)
+    named = {"variable": pd.Index(variable).values, "level": level, "missing": np.array(gaps)}
     return tables.table(named | dict(zip(_NUMBERS, np.array(numbers).T, strict=True)))
 
 

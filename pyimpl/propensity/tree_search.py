@@ -5,7 +5,7 @@ A box also spans the controls' ranks, so the search need not visit each of many 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
 
     coordinates: Floats
     points: Floats
-    nodes: Any
+    nodes: Integers
     boxes: Floats
     pending: Integers
     bounds: Floats
@@ -42,14 +42,14 @@ def build_tree(coordinates: Floats, rules: Rules) -> Tree:
     """Cuts each node in the middle of its widest column, which keeps equal values together."""
     rows = np.flatnonzero(rules.room)
     parts = coordinates, rules.limited, rules.stratum, rules.rank
-    points = np.column_stack([*(part.take(rows, axis=0) for part in parts), rows])
-    points = np.ascontiguousarray(points)
+    stacked = np.column_stack([*(part.take(rows, axis=0) for part in parts), rows])
+    points = np.ascontiguousarray(stacked, np.float64)
     # A column counts as wide where cutting it rules much out: strata first, then tight limits.
     widths = rules.widths.max(axis=0)
     spans = np.maximum([np.ptp(column) for column in rules.limited.T], 1e-100)
     limited = np.where(widths < 0, -8 * widths / spans / spans, 0.5 / np.maximum(widths, 1e-100))
     scale = np.concatenate([np.ones(coordinates.shape[1]), limited, [1e150, 1e-300]])
-    nodes = np.zeros((2 * len(rows), 4), np.int32)
+    nodes = np.zeros((2 * len(rows), 4), np.int64)
     count, depth = _divide(points, scale, nodes)
     tree = Tree(
         np.array(coordinates, order="C"), points, nodes[:count].copy(),
@@ -78,7 +78,7 @@ def _swap(points: Floats, a: int, b: int) -> None:
 
 
 @kernel
-def _divide(points: Floats, scale: Floats, nodes: Any) -> tuple[int, int]:
+def _divide(points: Floats, scale: Floats, nodes: Integers) -> tuple[int, int]:
     """Reorder the points and fill in the nodes. Returns their number, and the tree's depth."""
     box = np.empty((2, points.shape[1]))
     nodes[0, _END] = len(points)
@@ -95,7 +95,7 @@ def _divide(points: Floats, scale: Floats, nodes: Any) -> tuple[int, int]:
             if width > widest:
                 axis, widest = j, width
         cut = min(box[0, axis] / 2 + box[1, axis] / 2, np.nextafter(box[1, axis], -np.inf))
-        cut, middle = max(cut, box[0, axis]), np.int64(start)
+        cut, middle = max(cut, box[0, axis]), start
         for i in range(start, end):
             goes_left = points[i, axis] <= cut
             _swap(points, i, middle)
@@ -172,7 +172,7 @@ def _scan_leaf(
 ) -> int:
     """Merge the leaf's controls into the ``count`` found so far, dropping used ones on the way."""
     points, found, gaps, rank = tree.points, tree.found, tree.gaps, rules.rank
-    start, end = tree.nodes[node, _START], np.int64(tree.nodes[node, _END])
+    start, end = tree.nodes[node, _START], tree.nodes[node, _END]
     worst = gaps[count - 1] if count == wanted else np.inf
     for i in range(end - 1, start - 1, -1):
         gap = 0.0
@@ -181,7 +181,7 @@ def _scan_leaf(
             gap += difference * difference
         if gap > worst or not first <= points[i, _RANK] <= last:
             continue
-        row = np.int64(points[i, _ROW])
+        row = int(points[i, _ROW])
         if rules.room[row] == 0:
             end -= 1
             _swap(points, i, end)
@@ -217,7 +217,7 @@ def search_ranks(
         node, bound = pending[depth], bounds[depth]
         if bound > worst or (bound == worst and _latest(boxes, node, rank) <= earliest):
             continue
-        child = np.int64(tree.nodes[node, _CHILD])
+        child = tree.nodes[node, _CHILD]
         if child == 0:
             count = _scan_leaf(tree, rules, unit, taken, first, last, wanted, node, count)
             if count == wanted:

@@ -25,6 +25,11 @@ GRID = {
     "z": [1, 1, 4, 2, 5, 2, 3, 9],
     "site": [1, 1, 2, 3, 2, 3, 3, 1],
 }
+_SITES = {
+    "treat": [1, 1, 1, 0, 0, 0] + [1] * 6 + [0] * 6,
+    "site": [1] * 6 + [2] * 12,
+    "x": [1, 2, 3, 1, 2, 4, *range(6), *range(10, 16)],
+}
 _TINY = {"treat": [1, 1, 0, 0], "x": [1e-10, 9e-10, 8e-10, 2e-10], "z": [1, 4, 2, 3]}
 _CROWDED = {"treat": [1] * 11 + [0] * 25, "x": [*range(10), 99.0, *(np.arange(25) % 10)]}
 _AT_LEAST_TWO: Inputs = {"distance": LINE["x"], "ratio": 2.4, "min_controls": 2, "max_controls": 4}
@@ -212,6 +217,14 @@ def mahalanobis() -> list[Case]:
             m_order="random",
             discard=np.arange(40) % 3 == 0,
             s_weights="w",
+        ),
+        small(
+            "one-seeker-left",
+            _SITES,
+            distance="euclidean",
+            exact="site",
+            m_order="random",
+            discard=np.arange(18) < 2,
         ),
         small("constant", LINE | {"x": [1] * 11}, distance="mahalanobis", ratio=2),
     ]

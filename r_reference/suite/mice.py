@@ -140,6 +140,11 @@ def _numeric_cases() -> list[Case]:
         _case("no-predictors", plain, predictor_matrix=np.zeros((4, 4))),
         _case("left-alone", plain, method={"number1": "", "number2": "norm"}),
         _case("constant-and-collinear", plain.assign(one=1.0, double=2 * plain["number1"])),
+        _case(
+            "constant-like-r",
+            plain.assign(one=1.0, faint=1e-7 * plain["number0"] ** 2),
+            like_r=True,
+        ),
         _case("stand-in", plain.assign(near=plain["number1"].fillna(0) + 0.1 * plain["number0"])),
         _case("nearly-a-sum", plain.assign(total=plain.sum(axis=1).round(2)), method="norm"),
         _case("twin-predictors", _with_twins("number"), m=3, maxit=5),

@@ -23,7 +23,8 @@ def arc_text(network: Any) -> str:
     return " ".join(f"{network.nodes[a]}>{network.nodes[b]}" for a, b in np.argwhere(network.amat))
 
 
-def _one_test(data: pd.DataFrame, columns: list[str], **options: Any) -> Values:
+def _one_test(data: pd.DataFrame, columns: list[str], copies: int = 1, **options: Any) -> Values:
+    data = data if copies == 1 else pd.concat([data] * copies)
     x, y, *z = columns
     result = pi.ci_test(x, y, z, data=data, **options)
     return {name: getattr(result, name) for name in ("statistic", "df", "p_value", "n_dropped")}
@@ -31,7 +32,8 @@ def _one_test(data: pd.DataFrame, columns: list[str], **options: Any) -> Values:
 
 def _learned(data: pd.DataFrame, options: Values | None = None, like_r: bool = False) -> Values:
     network = pi.pc_stable(data, **options or {}, like_r=like_r)
-    return {"arcs": arc_text(network)} | ({"ntests": network.learning.ntests} if like_r else {})
+    found = {"arcs": arc_text(network), "n_incomplete": network.learning.n_incomplete}
+    return found | ({"ntests": network.learning.ntests} if like_r else {})
 
 
 def _reoriented(model: str, edges: pd.DataFrame | None = None) -> Values:
@@ -45,6 +47,7 @@ def _reoriented(model: str, edges: pd.DataFrame | None = None) -> Values:
     return {
         "modelstring": dag.modelstring(),
         "cpdag": arc_text(pi.cpdag(graph)),
+        "constrained": arc_text(pi.cpdag(dag, wlbl=True)),
         "cextend": arc_text(pi.cextend(graph, strict=False)),
         "blankets": {node: " ".join(graph.mb(node)) for node in graph.nodes},
     }
@@ -133,6 +136,8 @@ def _test_cases() -> list[Case]:
             "ht,bwt,race,smoke,lwt",
             in_r={"data": births[cell_size > 2]},
         ),
+        case("many-rows-like-r", births, "smoke,ui,bwt", copies=174, like_r=True),
+        case("fewer-rows-like-r", births, "smoke,ui,bwt", copies=173, like_r=True),
         case("unsuited", mixed, "A,B,C,D", test="cor"),
         *(case(name, data, columns) for name, data, columns in faults),
         *(case(f"{name}-like-r", data, columns, like_r=True) for name, data, columns in faults),
@@ -219,7 +224,7 @@ _KINDS = ("discrete", "continuous", "mixed")
 
 
 def _to_test(kind: str, size: int) -> Values:
-    return {"data": network_data(7, size, 4, kind), "columns": list("ABCD"), "like_r": True}
+    return {"data": network_data(7, size, 4, kind), "columns": list("ACBD"), "like_r": True}
 
 
 def _to_learn(kind: str, size: int, width: int = 0, missing: bool = False) -> Values:
@@ -308,7 +313,7 @@ _PAIRS = [
             Benchmark(partial(_to_learn, "continuous", width=40), [200, 2000], label="40 nodes"),
             Benchmark(
                 partial(_to_learn, "continuous", missing=True),
-                [200, 20_000],
+                [200, 4000],
                 label="missing values",
             ),
         ],

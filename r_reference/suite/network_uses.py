@@ -51,7 +51,8 @@ def _simulated(data: pd.DataFrame, model: str, n: int, seed: int, options: Any =
         tables[name] = {"keys": keys, "values": cells[:, factors:].astype(float)}
         tables[name]["n_dropped"] = fit[name].n_dropped
     drawn = {name: np.asarray(values) for name, values in fit.simulate(n, seed=seed).items()}
-    return {"drawn": drawn, "tables": tables}
+    coded = pi.sim(fit.to_dag(), n, rndseed=seed)[list(fit.network.node_ordering())]
+    return {"drawn": drawn, "coded": coded.to_numpy(float), "tables": tables}
 
 
 def _time_simulation(data: pd.DataFrame, model: str, n: int, seed: int) -> Values:

@@ -19,7 +19,8 @@ with_r_names <- function(options) {
   options
 }
 
-one_test <- function(data, columns, test = NULL, like_r = NULL) {
+one_test <- function(data, columns, test = NULL, like_r = NULL, copies = 1) {
+  if (copies > 1) data <- data[rep(seq_len(nrow(data)), copies), ]
   data <- as_variables(data[columns])
   result <- ci.test(data, test = test)
   df <- if (is.null(result$parameter)) NA_real_ else result$parameter[["df"]]
@@ -30,7 +31,8 @@ one_test <- function(data, columns, test = NULL, like_r = NULL) {
 learned <- function(data, options = list(), like_r = FALSE) {
   network <- do.call(pc.stable, c(list(as_variables(data)), with_r_names(options)))
   # bnlearn counts each marginal test twice, which the port does only on request.
-  c(list(arcs = arc_text(network)), if (like_r) list(ntests = ntests(network)))
+  c(list(arcs = arc_text(network), n_incomplete = sum(!complete.cases(data))),
+    if (like_r) list(ntests = ntests(network)))
 }
 
 reoriented <- function(model, edges = NULL) {
@@ -40,6 +42,7 @@ reoriented <- function(model, edges = NULL) {
   list(
     modelstring = modelstring(dag),
     cpdag = arc_text(cpdag(graph)),
+    constrained = arc_text(cpdag(dag, wlbl = TRUE)),
     cextend = arc_text(cextend(graph, strict = FALSE)),
     blankets = sapply(nodes(graph), function(node) paste(mb(graph, node), collapse = " "), simplify = FALSE)
   )

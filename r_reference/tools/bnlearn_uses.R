@@ -13,7 +13,7 @@ edited <- function(model, added, dropped, ordering) {
 }
 
 # Node by node: one uniform for each draw of a factor, and one normal for each number.
-simulated <- function(data, model, n, seed, options = list()) {
+draw_nodes <- function(data, model, n, seed, options = list()) {
   dag <- model2network(model)
   data <- as_variables(data[nodes(dag)])
   fit <- do.call(bn.fit, c(list(dag, data), with_r_names(options)))
@@ -39,10 +39,19 @@ simulated <- function(data, model, n, seed, options = list()) {
     gaps <- sum(!complete.cases(data[c(name, node$parents)]))
     tables[[name]] <- list(keys = keys, values = unname(values), n_dropped = gaps)
   }
-  list(drawn = lapply(drawn, function(x) if (is.factor(x)) as.character(x) else x), tables = tables)
+  list(drawn = drawn, tables = tables)
 }
 
-time_simulation <- function(...) list(last = tail(simulated(...)$drawn, 1)[[1]])
+simulated <- function(...) {
+  made <- draw_nodes(...)
+  list(
+    drawn = lapply(made$drawn, function(x) if (is.factor(x)) as.character(x) else x),
+    coded = unname(sapply(made$drawn, function(x) as.numeric(x) - is.factor(x))),
+    tables = made$tables
+  )
+}
+
+time_simulation <- function(...) list(last = tail(draw_nodes(...)$drawn, 1)[[1]])
 
 # p(x, y, g | z) p(g | z) against p(x, g | z) p(y, g | z), with bnlearn's own fits of the numbers g.
 two_factors <- function(data) {
