@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyimpl as pi
 from pyimpl.design.polynomials import polynomial_contrasts
-from pyimpl.design.splines import bs, ns
 
 DATA = pd.DataFrame(
     {"y": [1, 0, 1, 0], "x": [1.0, 2, 3, 6], "g": ["Yes", "no", "Yes", "no"], "w": [1, None, 2, 3]}
@@ -54,10 +53,14 @@ def test_polynomial_contrasts_are_the_tabulated_ones():
 
 
 def test_b_splines_without_knots_are_bernstein_polynomials():
-    assert_allclose(bs([0, 0.5, 1], intercept=True)[1], np.array([1, 3, 3, 1]) / 8)
+    assert_allclose(
+        pi.build_design("~ 0 + bs(x, intercept = TRUE)", {"x": [0, 0.5, 1]}).x[1],
+        np.array([1, 3, 3, 1]) / 8,
+    )
 
 
 def test_natural_splines_are_straight_beyond_the_boundary():
-    basis = ns([5, 6, 7, -3, -2, -1], knots=[1, 2], boundary_knots=[0, 4])
+    formula = "~ 0 + ns(x, knots = c(1, 2), Boundary.knots = c(0, 4))"
+    basis = pi.build_design(formula, {"x": [5, 6, 7, -3, -2, -1]}).x
     assert_allclose(np.diff(basis.reshape(2, 3, -1), 2, axis=1), 0, atol=1e-13)
     assert np.abs(np.diff(basis[:3], axis=0)).min() > 0.01

@@ -92,26 +92,6 @@ def b_spline_basis(
     return SplineBasis(inner, boundary, degree, kept, False)
 
 
-def ns(x: ArrayLike, **options: Any) -> Floats:
-    """R's ``splines::ns(x, ...)``, with the options of ``natural_basis``.
-
-    >>> ns([1, 2, 3, 4, 5], df=2)[-1].round(4).tolist()
-    [0.3441, 0.7706]
-    """
-    floats = np.asarray(x, dtype=np.float64)
-    return natural_basis(floats, **options)(floats)
-
-
-def bs(x: ArrayLike, **options: Any) -> Floats:
-    """R's ``splines::bs(x, ...)``, with the options of ``b_spline_basis``.
-
-    >>> bs([0, 1, 2], degree=2)[1].tolist()
-    [0.5, 0.25]
-    """
-    floats = np.asarray(x, dtype=np.float64)
-    return b_spline_basis(floats, **options)(floats)
-
-
 def _kept_splines(count: int, intercept: bool) -> Floats:
     return np.eye(count) if intercept else np.eye(count, count - 1, -1)
 

@@ -98,6 +98,7 @@ _ON_MIXED = {
     "numeric-levels": "y ~ 0 + factor(1e5 / (k > 0)) + factor(k * 5e4) + factor(-1 / (k > 1))",
     "crossed-factors": "y ~ interaction(g, flag) + interaction(k > 0, x > 0, g, sep = '_')",
     "text-by-condition": "y ~ ifelse(z > 0, 'High', 'low') + I(f %in% c('a', 'B')) + NULL",
+    "text-or-number": "y ~ ifelse(x > 0, 'High', k) + ifelse(z > 0, 1, 'low')",
     "raw-powers": "y ~ poly(x, 3, raw = TRUE) + (k + g)^4 + stage:g",
     "moved-knots": "y ~ ns(k, 3) + bs(x, degree = 2, df = 5, intercept = TRUE)",
     "inner-boundary": "y ~ ns(x, df = 3, Boundary.knots = c(-1, 1)) + ns(dose, df = 1)",

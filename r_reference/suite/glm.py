@@ -297,6 +297,7 @@ PAIRS = [
                 "birthwt": model("ftv ~ smoke + offset(log(age))", BIRTHWT, "poisson"),
                 "no-intercept": model("ftv ~ 0 + smoke + lwt", BIRTHWT, "poisson"),
                 "fractions": model("time ~ z", cohort(1, 20), "poisson"),
+                "nearly-whole": model("I(count + 1e-12) ~ z", cohort(1, 20), "poisson"),
                 "constant": model("I(0 * z + 2) ~ 1", cohort(1, 20), "poisson"),
                 "negative": model("I(ftv - 1) ~ smoke", BIRTHWT, "poisson"),
             }

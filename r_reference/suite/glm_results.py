@@ -34,7 +34,7 @@ def _in_full(level: float, newdata: Any, **call: Any) -> Values:
         "reversed_table": numbers(fit.estimates.select(fit.estimates.names[::-1]).tidy()),
         "limits": np.transpose(fit.estimates.interval()),
         "vcov": fit.vcov.to_numpy(),
-        "unscaled": fit.unscaled_covariance[kept],
+        "unscaled": fit.unscaled_covariance,
         "supplied_table": numbers(fit.with_vcov(supplied[kept]).tidy()),
         "supplied_se_fit": fit.with_vcov(supplied).predict(se_fit=True).se_fit,
         "log_likelihood": fit.log_likelihood,

@@ -16,6 +16,7 @@ import pyimpl as pi
 from r_reference import Close, Pair
 from r_reference.pairs import Values
 from r_reference.suite.common import tool
+from r_reference.suite.glm import CONDITIONS
 
 
 def _drawn_rows(seed: int, rows: int, columns: int, levels: int) -> pd.DataFrame:
@@ -69,7 +70,7 @@ _TIMES = "Surv(exp(-latent / 4), u < 0.7)"
 _CASES = {
     "logistic": _call("glm", _BINARY, 3, " + I(u > 0.9995 | V3 > 2.9)", rows=30_000),
     "logistic-wide": _call("glm", _BINARY, 29),
-    "logistic-sparse": _call("glm", _BINARY, 2, " + factor(region) + pmax(V1 - 2, 0) + u"),
+    "logistic-sparse": _call("glm", _BINARY, 2, " + factor(region) + pmax(u - 0.98, 0) + u"),
     "logistic-off-centre": _call("glm", _BINARY, 2, " + I(u + 50) + factor(region > 5)"),
     "logistic-late-level": _call(
         "glm", _BINARY, 2, " + cut(row, c(0, 9e2, 4e3, 5e3)) + factor(floor(u * 3) / 2)"
@@ -105,5 +106,6 @@ PAIRS = [
         r_call="glm(y ~ x + factor(region), binomial, data)",
         python_call='pi.glm("y ~ x + factor(region)", data, family="binomial")',
         packages=["survival", "nnet", "sandwich"],
+        conditions=CONDITIONS,
     )
 ]

@@ -20,7 +20,7 @@ result_in_full <- function(level, newdata, ...) {
     reversed_table = wald_table(coef(fit), vcov(fit), df, 0.95)[rev(seq_along(kept)), ],
     limits = wald_table(coef(fit), vcov(fit), df, 0.95)[, 5:6],
     vcov = unname(vcov(fit)),
-    unscaled = unname(summary(fit)$cov.unscaled),
+    unscaled = unname(vcov(fit)) / if (is_glm) summary(fit)$dispersion else sigma(fit)^2,
     supplied_table = wald_table(coef(fit), supplied, df, 0.95),
     supplied_se_fit = unname(sqrt(rowSums(x %*% supplied[kept, kept] * x))),
     log_likelihood = as.numeric(logLik(fit)),
