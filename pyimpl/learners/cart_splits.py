@@ -166,10 +166,10 @@ def _cut_of_levels(
     by, high, whole = _uncut(keys, y, w, priors)
     tally, rows = np.zeros((len(sides), 3)), np.zeros(len(sides), np.int64)
     for key in keys:
-        level, terms = rank_of(key), _terms(by, y[row_of(key)], w[row_of(key)])
-        rows[level] += 1
+        terms = _terms(by, y[row_of(key)], w[row_of(key)])
+        rows[rank_of(key)] += 1
         for part in range(3):
-            tally[level, part] += terms[part]
+            tally[rank_of(key), part] += terms[part]
     order, means, seen = np.empty(len(sides), np.int64), np.empty(len(sides)), 0
     for level in range(len(sides)):
         sides[level] = UNSEEN

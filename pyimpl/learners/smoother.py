@@ -13,8 +13,6 @@ from pyimpl.estimates import Floats
 from pyimpl.learners import smoother_bands as bands
 from pyimpl.models.brent import minimize_on_interval
 
-# R integrates a squared line with this number in place of one third.
-_THIRD = float(np.float32(0.333))
 # Distinct values, and the knots that they get; between these the log of the knots is linear.
 _KNOT_SCHEDULE = ((50, 50), (200, 100), (800, 140), (3200, 200))
 
@@ -50,7 +48,8 @@ class Smoother:
         inner = self.points[np.arange(count) * (len(values) - 1) // (count - 1)]
         self.knots = np.concatenate([np.zeros(3), inner, np.ones(3)])
         self.first, self.basis = _local_basis(self.knots, self.points)
-        self.roughness = _roughness(self.knots)
+        self.roughness = np.zeros((count + 2, 4))
+        bands.fill_roughness(self.knots, self.roughness)
         self.factor, self.coefficients = np.empty((count + 2, 4)), np.empty(count + 2)
         self.fitted, self.standard = np.empty((2, len(values)))
         self.inner_roughness = float(self.roughness[2:-3, 0].sum())
@@ -119,21 +118,3 @@ def _local_basis(knots: Floats, x: Floats) -> tuple[bands.Integers, Floats]:
     first, basis = np.searchsorted(knots[4:-4], x, side="right"), np.empty((len(x), 4))
     bands.fill_basis(knots, first, x, basis)
     return first, basis
-
-
-def _roughness(knots: Floats) -> Floats:
-    """The bands of Ω, where c'Ωc integrates the squared second derivative, a broken line."""
-    size = len(knots) - 4
-    slopes = 3 / (knots[4:-1] - knots[1:-4])
-    bends = 2 / (knots[4:-2] - knots[2:-4])
-    # At each distinct knot, the second derivatives of the three functions that bend there.
-    curvature = np.array([slopes[:-1], -(slopes[:-1] + slopes[1:]), slopes[1:]]) * bends
-    start, rise = np.zeros((2, 4, size - 3))
-    start[:3], rise[1:] = curvature[:, :-1], curvature[:, 1:]
-    rise -= start
-    widths, omega = np.diff(knots[3:-3]), np.zeros((size, 4))
-    for a in range(4):
-        mixed = (rise[a] * start[a:] + rise[a:] * start[a]) * 0.5
-        pieces = widths * (start[a] * start[a:] + mixed + rise[a] * rise[a:] * _THIRD)
-        omega[a : a + size - 3, : 4 - a] += pieces.T
-    return omega

@@ -14,6 +14,9 @@ from pyimpl.estimates import Floats
 
 Integers = NDArray[np.int64]
 
+# R integrates a squared line with this number in place of one third.
+_THIRD = float(np.float32(0.333))
+
 
 @kernel(allocates=False)
 def fill_basis(knots: Floats, first: Integers, x: Floats, basis: Floats) -> None:
@@ -28,6 +31,29 @@ def fill_basis(knots: Floats, first: Integers, x: Floats, basis: Floats) -> None
                 basis[k, j] = carried + (high - x[k]) * share
                 carried = (x[k] - low) * share
             basis[k, degree] = carried
+
+
+@kernel(allocates=False)
+def _curvature(knots: Floats, k: int, a: int) -> float:
+    """At the k-th distinct knot, the second derivative of function k + a; three of them bend."""
+    before, after = 3 / (knots[k + 4] - knots[k + 1]), 3 / (knots[k + 5] - knots[k + 2])
+    slope = before if a == 0 else -(before + after) if a == 1 else after if a == 2 else 0.0
+    return slope * (2 / (knots[k + 4] - knots[k + 2]))
+
+
+@kernel(allocates=False)
+def fill_roughness(knots: Floats, omega: Floats) -> None:
+    """Add the bands of Ω, where c'Ωc integrates the squared second derivative, a broken line."""
+    for a in range(4):
+        for k in range(len(omega) - 3):
+            start = _curvature(knots, k, a)
+            rise = _curvature(knots, k + 1, a - 1) - start
+            for b in range(a, 4):
+                other_start = _curvature(knots, k, b)
+                other_rise = _curvature(knots, k + 1, b - 1) - other_start
+                mixed = (rise * other_start + other_rise * start) * 0.5
+                piece = start * other_start + mixed + rise * other_rise * _THIRD
+                omega[k + a, b - a] += (knots[k + 4] - knots[k + 3]) * piece
 
 
 @kernel

@@ -68,7 +68,7 @@ def simulate(
     replicates: int = 1000,
     *,
     methods: Sequence[str] = ("classical", "TMLE1"),
-    seed: Seed = None,
+    seed: Seed | Sequence[int] = None,
     **engine: Any,
 ) -> Replicates:
     """Run a scenario. One seed gives the same data sets whatever the ``methods``.

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import pyimpl as pi
 from r_reference import Benchmark, Case, Close, Condition, Exact, MonteCarlo, Pair
 from r_reference.pairs import Values
-from r_reference.strategies import WEIGHTINGS
+from r_reference.strategies import WEIGHTINGS, seeds
 from r_reference.suite import learner_inputs as given
 from r_reference.suite.common import tool
 from r_reference.suite.learner_inputs import EXTRAS, FAMILIES, Options
@@ -180,6 +180,15 @@ def _bart_cases() -> list[Case]:
     cases.append(Case("defaults", given.simulated(_BART[0], 7, 60, "binomial", {})))
     cases.append(Case("no-events", {**eventless, "options": {**_SHORT_CHAINS, "sigest": 0.1}}))
     return [Case(case.id, {**case.inputs, **_CHAINS}) for case in cases]
+
+
+def _plain_chain(
+    family: str, seed: int = 1, n: int = 70, columns: int = 2, **options: Any
+) -> Values:
+    chosen = {"ntree": 3, "ndpost": 100, "nskip": 10, **options}
+    weighting = "zeros" if seed % 2 else "fractions"
+    name = _BART[family == "binomial"]
+    return given.simulated(name, seed, n, family, chosen, columns=columns, weighting=weighting)
 
 
 def _chain_benchmarks() -> list[Benchmark]:
@@ -353,6 +362,23 @@ PAIRS = [
             extras=("none", "constant", "levels"),
         ),
         benchmarks=_benchmarks(_LASSO, 20_000, {"wide": 2_000, "many levels": 5_000}),
+    ),
+    Pair(
+        "learner/bart-chain",
+        partial(_run, None),
+        tool("run_plain_chain", "bart_chain.R"),
+        {"predictions": _near(1e-4, "the port's chain is in single precision"), **_STREAM},
+        cases=lambda: {
+            "gaussian": _plain_chain("gaussian"),
+            "binomial": _plain_chain("binomial", 2, columns=4),
+            "deep": _plain_chain("gaussian", 4, 140, ndpost=600, power=0.3, base=0.9, k=3.0),
+            "one-column": _plain_chain("gaussian", 3, 60, 1, sigest=0.4, sigdf=9.0, sigquant=0.5),
+        },
+        strategy=st.builds(_plain_chain, st.sampled_from(FAMILIES), seeds(), st.integers(40, 80)),
+        recorded_examples=0,
+        context=["spread"],
+        r_call="the port's sampler, written out in R",
+        python_call='pi.fit_learner(pi.learner("tmle.SL.dbarts2", ntree=3), y, x, seed=1)',
     ),
     Pair(
         "learner/dbarts",

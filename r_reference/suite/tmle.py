@@ -25,14 +25,18 @@ from r_reference.suite.tmle_timings import (
 )
 from r_reference.tolerances import Tolerance
 
-LEGACY = {
+LEGACY: dict[str, Any] = {
     "cvqinit": False, "v_q": 5, "v_g": 5, "v_delta": 5, "gbound": [0.025, 0.975], "alpha": 0.995,
     "prescreenw_g": False,
 }  # fmt: skip
 NUMBERS = ["x", "z", "age"]
 BINARY = {"y": "y", "a": "treat", "delta": "seen"}
 CONTINUOUS = {"y": "score", "a": "treat", "delta": "seen"}
-FORMULAS = {"qform": "Y ~ A + x + z", "gform": "A ~ x + z", "g_deltaform": "Delta ~ A + z"}
+FORMULAS: dict[str, Any] = {
+    "qform": "Y ~ A + x + z",
+    "gform": "A ~ x + z",
+    "g_deltaform": "Delta ~ A + z",
+}
 BIRTHS = (Dataset("birthwt"), ["age", "lwt", "ht", "ui"], {"y": "low", "a": "smoke"})
 EARNINGS = (Dataset("lalonde"), ["age", "educ", "race", "re74"], {"y": "re78", "a": "treat"})
 
@@ -185,6 +189,16 @@ def _formula_cases() -> list[Case]:
             CONTINUOUS | {"id": "row"},
             qform="Y ~ A + group.L + flagTRUE",
             gform="A ~ z + group.Q",
+        ),
+        case(
+            "array-bootstrap",
+            whole.rename(columns={"x": "W1", "z": "W2"}),
+            ["W1", "W2"],
+            CONTINUOUS | {"id": "site"},
+            qform="Y ~ A + W1",
+            gform="A ~ W2",
+            b=8,
+            alpha_sig=0.2,
         ),
         case("one-arm", data.assign(treat=1.0), NUMBERS, BINARY, **binary),
         case("linear", whole, NUMBERS, CONTINUOUS, **linear),

@@ -87,7 +87,14 @@ def _tmle(
     data: pd.DataFrame, covariates: Any, columns: Values, options: Values, seed: Any, like_r: bool
 ) -> Any:
     arguments: dict[str, Any] = {"a": None} | _arguments(data, columns, options)
-    return pi.tmle(w=data[_listed(covariates)], **arguments, seed=seed, **_as_r(like_r))
+    w = data[_listed(covariates)]
+    # Columns that bear an array's own names go in as an array.
+    return pi.tmle(
+        w=w.to_numpy() if _listed(covariates) == ["W1", "W2"] else w,
+        **arguments,
+        seed=seed,
+        **_as_r(like_r),
+    )
 
 
 def _by_term(fit: Any, values: Any) -> dict[str, Any]:
@@ -123,7 +130,8 @@ def tmle_in_full(seed: int, **given: Any) -> Values:
         "next_uniform": stream.runif(1)[0],
     }
     if "b" in given["options"]:
-        table = fit.bootstrap()
+        alpha = given["options"].get("alpha_sig")
+        table = fit.bootstrap() if alpha is None else fit.bootstrap(level=1 - alpha)
         found["bootstrap_error"] = _by_term(fit, table["std_error"])
         found["bootstrap_limits"] = _by_term(fit, table[limits].to_numpy())
     return _estimates(fit) | found

@@ -37,20 +37,36 @@ def _analysis(
     return calls.inputs(data, NUMBERS[:2], columns, seed, family=family, **FORMULAS, **options)
 
 
-def _folds(sizes: Any) -> Values:
-    from pyimpl.targeted.options import folds_for
+_ONES = [0, 1, 7, 50, 93, 99, 100]
 
-    return {"folds": [folds_for(int(size)) for size in sizes]}
+
+def _folds(sizes: Any, ones: Any) -> Values:
+    from pyimpl.targeted.options import effective_size, folds_for
+
+    return {
+        "folds": [folds_for(int(size)) for size in sizes],
+        "sizes": [effective_size(1.0 * (np.arange(100) < count)) for count in ones],
+    }
 
 
 PAIRS = [
     Pair(
         "tmle/automatic-folds",
         _folds,
-        "list(folds = sapply(sizes, tmle:::.setV))",
+        "list(folds = sapply(sizes, tmle:::.setV), "
+        "sizes = sapply(ones, function(count) min(5 * table(1:100 <= count), 100)))",
         Exact("counts"),
-        cases={"edges": {"sizes": np.add.outer([30.0, 500, 1000, 10_000], [-1, 0, 1]).ravel()}},
-        strategy=st.builds(dict, sizes=st.lists(st.integers(2, 12_000), min_size=2, max_size=5)),
+        cases={
+            "edges": {
+                "sizes": np.add.outer([30.0, 500, 1000, 10_000], [-1, 0, 1]).ravel(),
+                "ones": _ONES,
+            }
+        },
+        strategy=st.builds(
+            dict,
+            sizes=st.lists(st.integers(2, 12_000), min_size=2, max_size=5),
+            ones=st.just(_ONES),
+        ),
         recorded_examples=0,
         packages=["tmle"],
         r_call="tmle(y, a, w, automate = TRUE)",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from r_reference.strategies import wide_cohort
 from r_reference.suite import tmle_calls as calls
 from r_reference.suite.common import as_polars, tool
 
-PAPER_FORMULAS = {
+PAPER_FORMULAS: dict[str, Any] = {
     "qform": "Y ~ A + W3 + W4",
     "gform": "A ~ W2 + W6",
     "g_deltaform": "Delta ~ A + W2 + W3 + W4 + W6",
@@ -55,7 +55,10 @@ def _shaped(shape: str, n: int, columns: Values, **options: Any) -> Values:
 
 
 def by_shape(
-    make: Callable[..., Benchmark], sizes: dict[str, Sequence[int]], columns: Values, **options: Any
+    make: Callable[..., Benchmark],
+    sizes: Mapping[str, Sequence[int]],
+    columns: Values,
+    **options: Any,
 ) -> list[Benchmark]:
     """One benchmark for each shape that has ``sizes``."""
     return [
