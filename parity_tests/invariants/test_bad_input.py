@@ -84,7 +84,7 @@ class Fault:
 
 ONE_ARM = "both groups|one arm|no treated|does not vary|(two|2|two or more) (categories|classes|levels)|no (events|visits)|at least one outcome"
 MISSING = "missing|no length"
-WIDE = "columns, but only|folds need at least|not identified"
+WIDE = r"columns, but only|columns for \d+ weighted rows|folds need at least|not identified"
 CODING = "0/1|0 and 1|numeric|text"
 FAULTS = [
     Fault(

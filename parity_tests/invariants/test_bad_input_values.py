@@ -108,7 +108,11 @@ SPOILERS = {
     "frame": lambda _: pd.DataFrame({"a": [1, 2], "b": ["c", "d"]}),
 }
 # Spoilt arguments that have a meaning of their own.
-MEANINGFUL = {("action", "name", "text"), ("node", "name", "text")}
+MEANINGFUL = {
+    ("action", "name", "text"),
+    ("node", "name", "text"),
+    ("normal_nodes", "mean", "text"),
+}
 MEANINGFUL |= {("Estimates", "estimate", "missing"), ("Estimates", "estimate", "infinite")}
 
 
