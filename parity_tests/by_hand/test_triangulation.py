@@ -150,7 +150,7 @@ def test_q_of_two_estimates():
 
 @pytest.mark.parametrize("as_published", [False, True])
 def test_q_of_independent_estimates_is_cochrans(as_published):
-    joint = Estimates("abc", np.log([1, 2, 4]), np.eye(3) / 9, scale="log")
+    joint = Estimates(list("abc"), np.log([1, 2, 4]), np.eye(3) / 9, scale="log")
     test = pi.heterogeneity(joint, list("abc"), as_published=as_published)
     assert (test.statistic, test.df, test.pooled) == approx((18 * math.log(2) ** 2, 2, 2))
 
@@ -163,10 +163,10 @@ def test_q_with_an_estimated_covariance_is_a_squared_t():
 
 def test_estimates_that_always_coincide_count_once():
     covariance = [[1, 1, 0], [1, 1, 0], [0, 0, 1]]
-    test = pi.heterogeneity(Estimates("abc", [0, 0, 2], covariance))
+    test = pi.heterogeneity(Estimates(list("abc"), [0, 0, 2], covariance))
     assert (test.statistic, test.df) == approx((2, 1))
     with pytest.raises(DataError, match="singular"):
-        pi.heterogeneity(Estimates("abc", [0, 1, 2], covariance))
+        pi.heterogeneity(Estimates(list("abc"), [0, 1, 2], covariance))
 
 
 def test_the_last_prescription_sets_the_preference_and_leaves():

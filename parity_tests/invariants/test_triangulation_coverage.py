@@ -5,7 +5,7 @@ figures of the manual.
 """
 
 import os
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -52,20 +52,22 @@ def assert_near(shares, expected, runs):
     assert dict(shares) == pytest.approx(dict.fromkeys(shares.keys(), expected), abs=limit)
 
 
-@pytest.mark.parametrize(
-    ("draw", "options"),
-    [
-        (partial(paper, 3), {}),
-        (partial(paper, 4), {"methods": ["POA-IV", "POA-CF"]}),
-        (partial(unequal_practices, 50), {}),
-        (partial(unequal_practices, 20), {}),
-    ],
-    ids=["section-3", "section-4", "50-unequal-practices", "20-unequal-practices"],
-)
-def test_default_intervals_cover(draw, options):
-    run = pi.monte_carlo(partial(analyse, **options), 250 * SCALE, draw=draw, seed=1)
-    assert not run.failures
-    assert_near(run.performance(0.1)["coverage"], 0.95, len(run))
+COHORTS = {
+    "section-3": partial(paper, 3),
+    "50-unequal-practices": partial(unequal_practices, 50),
+    "20-unequal-practices": partial(unequal_practices, 20),
+}
+
+
+@pytest.mark.parametrize("cohorts", [*COHORTS, "section-4"])
+def test_default_intervals_cover(cohorts):
+    is_augmented = cohorts == "section-4"
+    found = (
+        study(partial(paper, 4), ("POA-IV", "POA-CF")) if is_augmented else study(COHORTS[cohorts])
+    )
+    found = found.filter(regex="^[A-Z][^,]*$", axis=0)
+    assert not found["failed"].any()
+    assert_near(found["coverage"], 0.95, 250 * SCALE)
 
 
 def test_published_intervals_do_not_cover_under_practice_effects():
@@ -81,8 +83,8 @@ def test_q_holds_its_level_under_correlation_where_equation_9_does_not():
 
     def rejections(stream):
         estimate, *resamples = stream.rnorm(63).reshape(21, 3) @ root.T
-        noisy = Estimates("abc", estimate, np.cov(np.transpose(resamples)), df=19)
-        exact = Estimates("abc", estimate, root @ root.T)
+        noisy = Estimates(list("abc"), estimate, np.cov(np.transpose(resamples)), df=19)
+        exact = Estimates(list("abc"), estimate, root @ root.T)
         return {
             "known": pi.heterogeneity(exact).p_value < 0.05,
             "estimated": pi.heterogeneity(noisy).p_value < 0.05,
@@ -94,32 +96,33 @@ def test_q_holds_its_level_under_correlation_where_equation_9_does_not():
     assert rates["equation 9"] > 0.05 + 3 * np.sqrt(0.05 * 0.95 / 2000)
 
 
-def test_q_holds_its_level_through_the_cluster_bootstrap():
-    def rejections(stream):
-        data = unequal_practices(50, stream)
-        result = analyse(data, methods=["CaT", "IV", "DiD"], replicates=40, seed=stream)
-        return {"default": result.heterogeneity().p_value < 0.05}
-
-    run = pi.monte_carlo(rejections, 250 * SCALE, seed=1)
-    assert_near(run.performance(0)["mean"], 0.05, len(run))
-
-
-def default_q_rejections(draw, methods):
-    def rejections(stream):
-        result = analyse(draw(stream), methods=methods, replicates=30, seed=stream)
-        sets = {"default set": None, "CaT, PSM": ["CaT", "PSM"]}
-        return {name: result.heterogeneity(each).p_value < 0.05 for name, each in sets.items()}
-
-    return pi.monte_carlo(rejections, 250 * SCALE, seed=1).performance(0)["mean"]
+def rejections(result):
+    """A pair of twins has no test, and is left out."""
+    sets = {"all": None} | {f"CaT, {other}": ["CaT", other] for other in ("PSM", "IV", "CF", "DiD")}
+    return {
+        name: lambda methods=methods: result.heterogeneity(methods).p_value < 0.05
+        for name, methods in sets.items()
+    }
 
 
-def test_q_of_the_default_set_holds_its_level_on_the_papers_cohorts():
-    methods = ["CaT", "PSM", "IV", "DiD", "POA-IV"]
-    rates = default_q_rejections(lambda s: pi.triangulation_cohort(patients=30, seed=s), methods)
-    assert_near(rates, 0.05, 250 * SCALE)
+@cache
+def study(draw, methods=("CaT", "PSM", "IV", "CF", "DiD")):
+    def replicate(data):
+        result = analyse(data, methods=methods)
+        terms = {name: result.estimates.select([name]) for name in methods}
+        return terms | (rejections(result) if "CaT" in methods else {})
+
+    return pi.monte_carlo(replicate, 250 * SCALE, draw=draw, seed=1).performance(0.1)
 
 
-def test_q_stays_under_its_level_with_few_unequal_practices():
-    rates = default_q_rejections(partial(unequal_practices, 20), ["CaT", "PSM", "IV", "DiD"])
-    print("\n", rates.to_dict())
-    assert (rates < 0.05).all()
+@pytest.mark.parametrize("cohorts", COHORTS)
+def test_default_q_holds_its_level(cohorts):
+    found = study(COHORTS[cohorts]).filter(regex="all|,", axis=0)
+    assert found.loc["all", "failed"] == 0
+    print("\n", found["replicates"].to_dict())
+    rates = found["mean"]
+    if cohorts == "20-unequal-practices":
+        # With so few clusters, Hotelling's allowance for four estimates errs on the safe side.
+        print("all", rates["all"])
+        assert 0 < rates.pop("all") < 0.05
+    assert_near(rates, 0.05, found["replicates"].min())

@@ -1,6 +1,9 @@
 """Tables 2, 4, 9 and 10 in full, Table 3's first run, and that a quick run can fail."""
 
+import subprocess
+import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import joblib
@@ -84,7 +87,31 @@ def test_a_table_resumes_from_its_folder_with_other_workers(tmp_path):
         found = performance.simulate_section(4, 6, seed=1, running=performance.Running(**running))
         return [replicates.values for pair in found.values() for replicates in pair]
 
-    with joblib.parallel_config(backend="threading"):
+    # Beside another thread, the runs go to joblib's workers instead of forked ones.
+    with ThreadPoolExecutor(1) as threads, joblib.parallel_config(backend="threading"):
+        threads.submit(int).result()
         np.testing.assert_array_equal(run(jobs=2, checkpoints=tmp_path), expected := run())
     assert len(list(tmp_path.iterdir())) == 6
     np.testing.assert_array_equal(run(checkpoints=tmp_path), expected)
+
+
+FORKED = """
+import os, signal, time
+from functools import partial
+from pyimpl.resampling.whole_runs import in_workers
+from pyimpl.studies.triangulation.performance import Running, simulate_section
+
+one, two = (simulate_section(4, 3, seed=1, running=Running(jobs)) for jobs in (1, 2))
+print(all((a.values == b.values).all() for k in one for a, b in zip(one[k], two[k])), flush=True)
+with in_workers([os.getpid, partial(time.sleep, 600)], 2) as results:
+    print(next(results) != os.getpid(), flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_workers_give_the_same_runs_and_end_with_their_parent():
+    # The output ends only when no worker holds the pipe.
+    ran = subprocess.run(
+        [sys.executable, "-c", FORKED], capture_output=True, text=True, timeout=300
+    )
+    assert ran.stdout.split() == ["True", "True"]

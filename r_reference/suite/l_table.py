@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,23 @@ from r_reference.suite.common import tool
 _EXAMPLE = {"estimate": 0.759, "p_treatment": 0.457, "p_outcome": 0.251}
 _COMMON = {"estimate": 0.2, "p_treatment": 0.8, "p_outcome": 0.7, "model": "logistic"}
 _CENTRE = {"rho_yt": -0.047, "rho_yu": 0.062, "rho_tu": 0.625}
+_PAPER_GRID = _CENTRE | {
+    "span": 0.3,
+    "step": 0.05,
+    "replicates": 100,
+    "n": 1000,
+    "window": 0.1,
+    "nodes": 40,
+}
 _SMALL = {"span": 0.1, "step": 0.1, "replicates": 1, "n": 300, "window": 5.0, "nodes": 8}
 
 
 def _published(estimate: float, grid: Values, **options: Any) -> Values:
-    found = pi.l_table(estimate, as_published=True, grid=pi.LTableGrid(**grid), **options)
+    """Settings at the paper's values are left to the worked example's grid."""
+    from pyimpl.studies.l_table import GRID
+
+    changed = {name: value for name, value in grid.items() if value != _PAPER_GRID[name]}
+    found = pi.l_table(estimate, as_published=True, grid=replace(GRID, **changed), **options)
     return {
         "simulated": found.simulated,
         "rho_tu": found.rho_tu,
@@ -38,15 +51,12 @@ def _drawn_grid(seed: int, labels: str) -> Values:
 
 
 def paper_grid(**changes: float) -> Values:
-    grid = _CENTRE | {
-        "span": 0.3,
-        "step": 0.05,
-        "replicates": 100,
-        "n": 1000,
-        "window": 0.1,
-        "nodes": 40,
-    }
-    return {**_EXAMPLE, "labels": "biserial", "grid": grid | changes, "seed": 1}
+    return {**_EXAMPLE, "labels": "biserial", "grid": _PAPER_GRID | changes, "seed": 1}
+
+
+def _keeps_few(call: Values, r: Values) -> bool:
+    kept = abs(r["simulated"]["crude"] - call["estimate"]) <= call["grid"]["window"]
+    return bool(kept.sum() < 10)
 
 
 def _exact(estimate: float, rho_tu: float, rho_yu: float, **options: Any) -> Values:
@@ -137,11 +147,16 @@ PAIRS = [
             reason="the same draws and iterations, summed in another order",
             scale=lambda _: 0.1,
         ),
-        cases=[Case("paper-coarse", paper_grid(step=0.15, replicates=3, nodes=10))],
+        cases=[
+            Case("paper-coarse", paper_grid(step=0.15, replicates=3, nodes=10)),
+            Case("paper-nodes", paper_grid(span=0.1, replicates=2)),
+            Case("nine-points", paper_grid(span=0.05, n=200, nodes=10)),
+        ],
         strategy=st.builds(_drawn_grid, seeds(), st.sampled_from(["biserial", "point-biserial"])),
         recorded_examples=3,
         packages=["MASS", "polycor", "akima"],
         conditions={"fitted": _FITTED},
+        situations={"under ten points": _keeps_few},
         benchmarks=[
             Benchmark(
                 lambda replicates: paper_grid(replicates=replicates),

@@ -24,6 +24,12 @@ def _located(found: Any) -> Any:
     )
 
 
+def _worked_example(estimate: float, conf_int: Any) -> Values:
+    from pyimpl.studies.l_table import LOOK_UP, worked_example
+
+    return {"located": _located(worked_example(estimate, conf_int).locate(**LOOK_UP))}
+
+
 def _linear(estimate: float, rho_tu: Any, rho_yu: Any, **options: Any) -> Values:
     table = pi.l_table(estimate, model="linear", **options)
     return {
@@ -89,7 +95,20 @@ def _analysis_call(formula: str, rho_yu: dict[str, float], **options: Any) -> Va
     return {"formula": formula, "data": births, **chosen, **options}
 
 
+_EXAMPLE_IN_R = """function(estimate, conf_int) list(located = look_up(
+  estimate, conf_int, "logistic", 0.586, 0.055, p_treatment = 0.457, p_outcome = 0.251
+))"""
+
 PAIRS = [
+    Pair(
+        "ltable/worked-example",
+        _worked_example,
+        tool(_EXAMPLE_IN_R, "l_table.R"),
+        _BY_GLM,
+        cases={"paper": {"estimate": 0.759, "conf_int": np.array([0.707, 0.814])}},
+        r_call="glm on the cells' chances, for the estimate and for each limit",
+        python_call="pi.l_table(0.759, conf_int=(0.707, 0.814), ...).locate(...).tidy()",
+    ),
     Pair(
         "ltable/linear",
         _linear,

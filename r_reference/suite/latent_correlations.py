@@ -124,6 +124,7 @@ _TABLES = [
     Case("three-by-three", {"counts": np.array([[30.0, 10, 0], [10, 30, 10], [2, 10, 30]])}),
 ]
 _FAR_STRAY = [[5000.0, 100, 0, 1], [100, 5000, 100, 0], [0, 100, 5000, 100], [0, 0, 100, 5000]]
+_DOWN = [[0.0, 5, 9], [7, 4, 0]]
 _STRAYS = [
     Case("strays", {"counts": np.array([[500.0, 20, 1], [20, 500, 20], [1, 20, 500]])}),
     Case("far-stray", {"counts": np.array(_FAR_STRAY)}),
@@ -155,8 +156,8 @@ def _searched(rtol: float, how: str) -> dict[str, Close]:
     }
 
 
-def _by_categories(most: int) -> list[Benchmark]:
-    return [Benchmark(lambda k: _counts(1, 5000, 0.5, k, k), [3, most], label="categories")]
+def _by_categories(*sizes: int) -> list[Benchmark]:
+    return [Benchmark(lambda k: _counts(1, 5000, 0.5, k, k), sizes, label="categories")]
 
 
 PAIRS = [
@@ -173,7 +174,7 @@ PAIRS = [
             "empty corner": _has_empty_corner,
             "inner maximum": lambda *both: not _has_empty_corner(*both),
         },
-        benchmarks=_by_categories(10),
+        benchmarks=_by_categories(3, 10),
         r_call="polycor::polychor(table)",
         python_call="pi.polychor(table).estimate",
     ),
@@ -188,7 +189,7 @@ PAIRS = [
         strategy=_tables(70, 4, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
-        benchmarks=_by_categories(10),
+        benchmarks=_by_categories(3, 10),
         r_call="polycor::polychor(table)",
         python_call="pi.polychor(table, like_r=True).estimate",
     ),
@@ -201,7 +202,7 @@ PAIRS = [
         strategy=_tables(85, 3, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
-        benchmarks=_by_categories(10),
+        benchmarks=_by_categories(3, 10),
         r_call="polycor::polychor(table, std.err = TRUE, control = list(reltol = 1e-16, ...))",
         python_call="pi.polychor(table, std_err=True)",
     ),
@@ -214,7 +215,8 @@ PAIRS = [
         strategy=_tables(80, 3, 1),
         packages=["polycor"],
         conditions=_TABLE_CONDITIONS,
-        benchmarks=_by_categories(4),
+        # With more categories R's simplex stops over 1e-5 short of the maximum.
+        benchmarks=_by_categories(2, 3),
         r_call="polycor::polychor(table, ML = TRUE, control = list(reltol = 1e-16, ...), ...)",
         python_call="pi.polychor(table, ml=True)",
     ),
@@ -266,6 +268,18 @@ PAIRS = [
         ],
         r_call="polycor::polyserial(x, y, ML = TRUE, control = list(reltol = 1e-16, ...), ...)",
         python_call="pi.polyserial(x, y, ml=True)",
+    ),
+    Pair(
+        "polycor/polychor-integrated",
+        lambda counts: {"rho": pi.polychor(counts).estimate},
+        tool("integrated_polychor", "latent_delta.R"),
+        Close(
+            1e-7, reason="R's search uses only the likelihood's values, which are flat at the top"
+        ),
+        cases=[*_STRAYS, _EMPTY_CELL, Case("staircase-down", {"counts": np.array(_DOWN)})],
+        conditions=_TABLE_CONDITIONS,
+        r_call="optimize of a likelihood whose cells come from integrate",
+        python_call="pi.polychor(table).estimate",
     ),
     Pair(
         "polycor/delta-method",

@@ -95,10 +95,6 @@ def _family(
     also_timed: Sequence[str] = (),
     more_cases: tuple[Case, ...] = (),
 ) -> Pair:
-    def inputs(n: int, values: Values = timed) -> Values:
-        arrays = {name: np.array(value, dtype=float, ndmin=1) for name, value in values.items()}
-        return {"seed": 1, "family": family, "n": n, "parameters": arrays}
-
     arguments = ", ".join(["100", *(str(value) for value in timed.values())])
     return Pair(
         f"rng/{family}",
@@ -106,7 +102,7 @@ def _family(
         tool("draw_summary", "rng.R"),
         _BIT_FOR_BIT,
         cases=[
-            *(Case(name, inputs(50_000, values)) for name, values in cases.items()),
+            *(_case(name, family, 50_000, values) for name, values in cases.items()),
             *more_cases,
         ],
         strategy=st.fixed_dictionaries(
@@ -115,7 +111,7 @@ def _family(
         recorded_examples=4,
         benchmarks=[
             Benchmark(
-                partial(inputs, values=cases.get(label, timed)),
+                partial(_call, family, parameters=cases.get(label, timed)),
                 [10_000, 2_000_000],
                 label=label,
                 python=_draw_last,
@@ -182,26 +178,41 @@ def _sample_benchmark(label: str, inputs: Callable[[int], Values]) -> Benchmark:
     return Benchmark(inputs, [10_000, 2_000_000], label=label, python=_sample_last, r=r)
 
 
-def _binomial_case(name: str, size: float, prob: float, **options: bool) -> Case:
-    parameters = {"size": np.array([size]), "prob": np.array([prob])}
-    return Case(
-        name, {"seed": 1, "family": "rbinom", "n": 2000, "parameters": parameters, **options}
-    )
+def _case(name: str, family: str, n: int, parameters: Values, **options: bool) -> Case:
+    return Case(name, _call(family, n, parameters) | options)
 
 
+def _call(family: str, n: int, parameters: Values) -> dict[str, Any]:
+    arrays = {name: np.array(value, dtype=float, ndmin=1) for name, value in parameters.items()}
+    return {"seed": 1, "family": family, "n": n, "parameters": arrays}
+
+
+# The last resorts of a rejection method decide few draws, so some cases are this long.
+_LONG = 500_000
 _POSITIVE = _vectors(1e-8, 1e8, 1, 0.5)
 
 PAIRS = [
     _family(
         "runif",
         st.fixed_dictionaries({"min": _vectors(-1e9, 0, 0), "max": _vectors(0, 1e9, 0, 1)}),
-        {"standard": {"min": 0}, "empty-ranges": {"min": [0, 2, -1], "max": [2, 3.5]}},
+        {
+            "standard": {"min": 0},
+            "default": {},
+            "empty-ranges": {"min": [0, 2, -1], "max": [2, 3.5]},
+            "from-one": {"min": 1, "max": 3},
+        },
         timed={"min": 0, "max": 1},
     ),
     _family(
         "rnorm",
         st.fixed_dictionaries({"mean": _vectors(-1e9, 1e9, 0), "sd": _vectors(0, 1e6, 0, 1)}),
-        {"standard": {"mean": 0}, "zero-sd": {"mean": [50, -1], "sd": [10, 0, 0.1]}},
+        {
+            "standard": {"mean": 0},
+            "default": {},
+            "zero-sd": {"mean": [50, -1], "sd": [10, 0, 0.1]},
+            "around-one": {"mean": 1, "sd": 2},
+            "first-is-standard": {"mean": [0, 3], "sd": [1, 2]},
+        },
         timed={"mean": 0, "sd": 1},
     ),
     _family(
@@ -226,15 +237,17 @@ PAIRS = [
         timed={"size": 10, "prob": 0.3},
         also_timed=["bernoulli", "small-sizes", "inversion", "one-wide", "rejection"],
         more_cases=(
-            _binomial_case("past-32-bits", 2e10, 0.3),
-            _binomial_case("overflow", 2e9, 0.5),
-            _binomial_case("overflow-like-r", 2e9, 0.5, like_r=True),
+            _case("past-32-bits", "rbinom", 2000, {"size": 2e10, "prob": 0.3}),
+            _case("overflow", "rbinom", 2000, {"size": 2e9, "prob": 0.5}),
+            _case("overflow-like-r", "rbinom", 2000, {"size": 2e9, "prob": 0.5}, like_r=True),
+            _case("long", "rbinom", _LONG, {"size": [300, 450, 700], "prob": [0.5, 0.2]}),
+            _case("many-trials", "rbinom", 2000, {"size": 20_000, "prob": [1e-3, 0.9999, 0, 1]}),
         ),
     ),
     _family(
         "rexp",
         st.fixed_dictionaries({"rate": _POSITIVE}),
-        {"standard": {"rate": 1}, "rates": {"rate": [0.1, 3]}},
+        {"standard": {"rate": 1}, "default": {}, "rates": {"rate": [0.1, 3]}},
         timed={"rate": 2},
     ),
     _family(
@@ -278,6 +291,7 @@ PAIRS = [
         },
         timed={"lambda": 3},
         also_timed=["inversion", "one-large", "rejection"],
+        more_cases=(_case("long", "rpois", _LONG, {"lambda": [10, 11.5, 16]}),),
     ),
     Pair(
         "rng/sample",

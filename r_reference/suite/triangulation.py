@@ -194,10 +194,12 @@ def _bootstrap_cases() -> list[Case]:
     ]
 
 
-def _prescriptions(seed: int, n: int, practices: int, days: int) -> Values:
+def _prescriptions(seed: int, n: int, practices: int, days: int, dated: bool = False) -> Values:
     random = np.random.RandomState(seed)
     names = np.char.add("gp", random.randint(0, practices, n).astype(str)).astype(object)
     data = {"gp": names, "day": random.randint(0, days, n), "x": random.permutation(n) % 2}
+    if dated:
+        data["day"] = pd.to_datetime(data["day"], unit="D")
     return {"data": pd.DataFrame(data), "treatment": "x", "cluster": "gp", "time": "day"}
 
 
@@ -289,7 +291,7 @@ PAIRS = [
         },
         benchmarks=[
             Benchmark(partial(timed_call, as_published=True), [200, 20_000]),
-            *_shaped({"wide": [1000, 2000], "many levels": [3000]}, as_published=True),
+            *_shaped({"wide": [500, 5000], "many levels": [2000, 4000]}, as_published=True),
         ],
         situations={"steep": lambda _, r: r["coefficient"].abs().max() > 20},
         r_call='margins(glm(y ~ xhat + w, data = data), variables = "xhat")',
@@ -369,6 +371,7 @@ PAIRS = [
         {"*": Exact()},
         cases=lambda: [
             Case("tied-days", _prescriptions(1, 60, 6, 3)),
+            Case("dates", _prescriptions(3, 40, 6, 9, dated=True)),
             Case("lone-patients", _prescriptions(2, 30, 25, 400)),
         ],
         strategy=st.builds(

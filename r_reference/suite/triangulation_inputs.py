@@ -69,7 +69,7 @@ def cohort_call(data: Any, methods: list[str] = METHODS, **options: Any) -> Valu
 
 
 def timed_call(n: int, shape: str = "", **options: Any) -> Values:
-    """Every method but the crude one, on a cohort of the named shape."""
+    """A call on a cohort of the named shape."""
     practices = 20 if shape == "few clusters" else max(n // 100, 50)
     data = practice_cohort(1, n, practices=practices, missing=shape == "missing values")
     random = np.random.RandomState(2)
@@ -82,4 +82,6 @@ def timed_call(n: int, shape: str = "", **options: Any) -> Values:
         data[["y0", "y1"]] *= random.uniform(size=(n, 2)) < 0.05
     elif shape == "few clusters":
         options["cluster"] = "practice"
-    return cohort_call(data, METHODS[1:], **options)
+    # margins takes R several seconds for each method with over a hundred coefficients.
+    methods = ["CF"] if shape in ("wide", "many levels") else METHODS[1:]
+    return cohort_call(data, methods, **options)

@@ -50,3 +50,19 @@ latent_correlations <- function(x, y, items) {
     matrix = c(combn(ncol(items), 2, function(at) binary(items[, at[1]], items[, at[2]])[1]))
   )
 }
+
+# The two-step maximum, or the bound that beats it. Integration keeps a rare cell's digits.
+integrated_polychor <- function(counts) {
+  a <- edges_of(rowSums(counts))
+  b <- edges_of(colSums(counts))
+  seen <- which(counts > 0, arr.ind = TRUE)
+  log_likelihood <- function(rho) sum(counts[seen] * log(1e-300 + apply(seen, 1, function(at) {
+    integrate(function(x) {
+      low <- (b[at[2]] - rho * x) / sqrt(1 - rho^2)
+      high <- (b[at[2] + 1] - rho * x) / sqrt(1 - rho^2)
+      dnorm(x) * ifelse(low > 0, pnorm(-low) - pnorm(-high), pnorm(high) - pnorm(low))
+    }, max(a[at[1]], -9), min(a[at[1] + 1], 9), rel.tol = 1e-12, abs.tol = 0, stop.on.error = FALSE)$value
+  })))
+  tried <- c(-0.9999, 0.9999, optimize(log_likelihood, c(-0.999, 0.999), maximum = TRUE, tol = 1e-10)$maximum)
+  list(rho = tried[which.max(sapply(tried, log_likelihood) + c(1e-6, 1e-6, 0))])
+}
