@@ -84,6 +84,19 @@ def test_the_bound_does_not_shrink_the_variance_of_eight_outcomes(treated, targe
     assert as_r["EY1"] == approx(of_mean * (8 / len(data[0]) / 0.04) ** 2)
 
 
+@pytest.mark.filterwarnings("ignore:positivity")
+@pytest.mark.parametrize(("gbound", "adjusted"), [(0.0218, False), (0.0222, True)])
+def test_rs_variance_stands_until_the_bound_shrinks_residuals_by_a_tenth(gbound, adjusted):
+    data = arms((98, 294, 0), (6, 2, 0))
+    fit, as_r = (
+        pi.tmle(*data, **SATURATED | {"gbound": gbound}, adjust_for_bound=choice)
+        for choice in (True, False)
+    )
+    ratio = table(fit)["variance"] / table(as_r)["variance"]
+    assert ratio["EY1"] == approx((gbound / 0.02) ** 2 if adjusted else 1)
+    assert fit.adjusted_for_bound == ("allow for the bound" in repr(fit)) == adjusted
+
+
 def test_a_missing_outcome_is_not_a_zero():
     fit = pi.tmle(*arms((18, 54, 8), (4, 4, 12)), **SATURATED)
     assert fit.n_missing == 20

@@ -61,14 +61,15 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
         gwt = options.target_gwt * (1.0 if sample.z is None else 2 * arms.seen.mean())
         fit = target(outcome, arms, sample.weights, gwt, options.like_r)
         targeted.append(fit)
-        of_arms = arm_curves(outcome, arms, fit, sample.weights, options.adjust_for_bound)
+        stretched = options.adjust_for_bound and bool((fit.stretch != 1).any())
+        of_arms = arm_curves(outcome, arms, fit, sample.weights, stretched)
         curves = contrast_curves(
             of_arms, fit.means, binary, sample.weights if options.like_r else None
         )
         for name, value in contrasts(fit.means, binary).items():
             if sample.has_two_arms or name == "EY1":
                 label = name if sample.z is None else f"{name}, z = {level}"
-                terms[label] = Term(name, value, curves[name])
+                terms[label] = Term(name, value, curves[name], stretched=stretched)
 
     subgroups = {}
     if options.evalatt and sample.has_two_arms and sample.z is None:
@@ -98,6 +99,7 @@ def estimate(sample: Sample, options: Options, stream: RStream, alpha_sig: float
         g_total=_sealed(chances[shown].T),
         seen=_sealed(seen[shown].T),
         gbound=options.gbound,
+        adjusted_for_bound=any(term.stretched for term in terms.values()),
         w_retained=tuple(np.array(sample.names)[fits.retained].tolist()),
         replicates=replicates,
         _influence=influence,
@@ -159,7 +161,7 @@ def _subgroup_term(name: str, subgroup: Subgroup) -> Term:
     effect = one_step.effect(population, population.rows)
     if not effect.converged:
         warnings.warn(f"the one-step path for {name} did not converge", ConvergenceWarning, 4)
-    return Term(name, effect.estimate, effect.curve, population.rows)
+    return Term(name, effect.estimate, effect.curve, population.rows, effect.stretched)
 
 
 def _bootstrap(

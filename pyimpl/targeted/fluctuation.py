@@ -18,6 +18,9 @@ from pyimpl.targeted.sample import Sample
 
 Bounds = tuple[float, float]
 
+# A standard error that is off by less than this costs at most 2.5 points of coverage.
+_NOTABLE_STRETCH = 1.1
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -94,13 +97,13 @@ class Arms:
 class Targeted:
     """Each arm's tilt, and its targeted predictions and mean on the original scale.
 
-    ``stretch`` is the ``bound_stretch`` of each arm, or None where no bound is met.
+    ``stretch`` is the ``bound_stretch`` of each arm.
     """
 
     epsilon: Floats
     qstar: Floats
     means: Floats
-    stretch: Floats | None
+    stretch: Floats
 
 
 def target(outcome: Outcome, arms: Arms, weights: Floats, gwt: float, like_r: bool) -> Targeted:
@@ -119,7 +122,7 @@ def target(outcome: Outcome, arms: Arms, weights: Floats, gwt: float, like_r: bo
     epsilon = np.where(np.isnan(fit.coefficients), 0.0, fit.coefficients)
     eta = np.divide(epsilon[:, None], 1.0 if gwt else arms.g, out=clever)
     eta += arms.eta
-    stretch = None
+    stretch = np.ones(2)
     if (arms.chance != arms.g).any():
         pull = mean_slopes(link, eta.ravel()).reshape(eta.shape) * weights
         stretch = bound_stretch(pull if gwt else pull / arms.g, arms.chance, arms.g)
@@ -132,10 +135,12 @@ def bound_stretch(pull: Floats, chance: Floats, bounded: Floats) -> Floats:
 
     ``pull`` is the derivative of a row's part of the mean in the tilt. The tilt is fitted to the
     rows that are seen, whose weights 1 / bounded add up to only chance / bounded of a row each.
-    So by the delta method the residuals count Σ pull / Σ pull chance / bounded times.
+    So by the delta method the residuals count Σ pull / Σ pull chance / bounded times. A factor
+    within a tenth of 1 is taken as 1, which keeps R's variance wherever that is nearly right.
     """
     fitted_to = np.vecdot(pull, chance / bounded)
-    return np.divide(pull.sum(axis=1), fitted_to, out=np.ones(len(pull)), where=fitted_to > 0)
+    stretch = np.divide(pull.sum(axis=1), fitted_to, out=np.ones(len(pull)), where=fitted_to > 0)
+    return np.where((stretch > _NOTABLE_STRETCH) | (stretch < 1 / _NOTABLE_STRETCH), stretch, 1.0)
 
 
 def contrasts(means: Floats, ratios: bool) -> dict[str, float]:
@@ -156,7 +161,7 @@ def arm_curves(
     curves = outcome.original(outcome.y) - fit.qstar
     curves *= arms.seen
     curves /= arms.g
-    if stretched and fit.stretch is not None:
+    if stretched:
         curves *= fit.stretch[:, None]
     curves += fit.qstar
     curves -= fit.means[:, None]

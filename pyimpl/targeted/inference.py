@@ -19,12 +19,16 @@ _LIMITS_IF_BINARY = {"EY1": (0.0, 1.0), "EY0": (0.0, 1.0), "ATE": (-1.0, 1.0)}
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """An estimate of a ``parameter``, and its influence curve on ``rows``, which default to all."""
+    """An estimate of a ``parameter``, and its influence curve on ``rows``, which default to all.
+
+    ``stretched`` says that the curve allows for the bound on g.
+    """
 
     parameter: str
     estimate: float
     curve: Floats
     rows: Integers | None = None
+    stretched: bool = False
 
 
 def influence_by_unit(term: Term, sample: Sample, like_r: bool) -> Floats:

@@ -27,6 +27,7 @@ class TmleResult(Inferential):
         qstar, epsilon: The targeted predictions, and each group's tilt.
         g_total: The chance of falling in a group with an observed outcome, before ``gbound``.
         seen: Whether the subject did.
+        adjusted_for_bound: Whether ``gbound`` mattered enough for some variances to allow for it.
         w_retained: The covariates that prescreening kept.
         replicates: For ``b`` over 1, the bootstrap estimates; the last row is the estimate itself.
     """
@@ -44,6 +45,7 @@ class TmleResult(Inferential):
     g_total: Floats
     seen: Floats
     gbound: tuple[float, float]
+    adjusted_for_bound: bool
     w_retained: tuple[str, ...]
     replicates: Floats | None
     _influence: Sequence[Floats]
@@ -124,4 +126,7 @@ class TmleResult(Inferential):
         counts = ", ".join(
             f"{row.bounded} for {row.group}" for row in self.positivity().itertuples()
         )
-        return [*notes, f"Probabilities raised to the bound {self.gbound[0]:.3g}: {counts}"]
+        notes.append(f"Probabilities raised to the bound {self.gbound[0]:.3g}: {counts}")
+        if self.adjusted_for_bound:
+            notes.append("The variances allow for the bound; adjust_for_bound=False gives R's")
+        return notes

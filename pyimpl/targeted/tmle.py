@@ -96,8 +96,8 @@ def tmle(
         cvginit: The same for the other models, which R does not offer. Forests need it.
         qbounds, alpha: The range of the outcome, and the bound on predictions once it is [0, 1].
         gbound: The lower bound on g_a, or both bounds; by default 5 / (sqrt(n) log n).
-        adjust_for_bound: Whether variances allow for ``gbound``. R's do not, and are too small
-            where it is met.
+        adjust_for_bound: Whether variances allow for ``gbound`` where it shrinks an arm's
+            residuals by over a tenth. R's do not.
         prescreenw_g, min_retain: Whether a lasso of the outcome chooses the covariates of g, and
             how many it keeps at least.
         target_gwt: Whether 1 / g_a is a weight in the tilt, not part of its covariate.

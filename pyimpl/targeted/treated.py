@@ -34,11 +34,12 @@ class Population:
 
 @dataclass(frozen=True, eq=False)
 class SubgroupEffect:
-    """An estimate, and its influence curve on the rows used."""
+    """An estimate, its influence curve on the rows used, and whether the bound stretched that."""
 
     estimate: float
     curve: Floats
     converged: bool
+    stretched: bool = False
 
 
 def populations(
@@ -118,15 +119,18 @@ class OneStep:
             state, y, a, counted, weights, np.array(seen[0]), np.exp(-step / seen[1]),
             step, effect, (own_floor, self.floor), *self.outcome.limits,
         )  # fmt: skip
+        stretch = np.ones(2)
         if self.adjust_for_bound:
             q, (g1, g0) = state[:2], state[2:]
             chance = chance * [1 - g1, np.ones(len(rows))]
             bounded = seen * [g0, np.ones(len(rows))]
             pull = sample.weights[rows] * g1 * q * (1 - q) / bounded
             pull[0] *= g1
-            observed *= bound_stretch(pull, chance, bounded)[a.astype(np.int64)]
+            stretch = bound_stretch(pull, chance, bounded)
+            observed *= stretch[a.astype(np.int64)]
         scale = -self.outcome.width if flip else self.outcome.width
-        return SubgroupEffect(scale * effect, scale * curve(state, effect), converged)
+        stretched = bool((stretch != 1).any())
+        return SubgroupEffect(scale * effect, scale * curve(state, effect), converged, stretched)
 
     def _observation_probabilities(self, population: Population, rows: Integers) -> Floats:
         """P(observed | arm, W), recalibrated on the rows in use."""

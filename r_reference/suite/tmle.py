@@ -247,6 +247,7 @@ def _witnesses() -> list[Case]:
     rare = _table_of_counts(a0=(98, 294, 0), a1=(6, 2, 0))
     return [
         case("rare-treatment", rare, ["x"], BINARY, **exact | {"gbound": 0.04}),
+        case("barely-bounded", rare, ["x"], BINARY, **exact | {"gbound": 0.0215, "evalatt": False}),
         case("outcomes-lost-by-arm", lost, ["x"], BINARY, **exact),
         case("weights-by-arm", whole, ["x"], BINARY | {"obsweights": "w"}, **exact),
         case("unequal-clusters", whole, ["x"], BINARY | {"id": "site"}, **exact),

@@ -2,6 +2,7 @@
 # means, with the variances and the effects on the treated written out from their definitions.
 
 clip <- function(x, low, high) pmin(pmax(x, low), high)
+notable <- function(stretch) ifelse(abs(log(stretch)) > log(1.1), stretch, 1)
 shifted <- function(p, y, w) {
   plogis(qlogis(p) + coef(glm(y ~ 1, quasibinomial(), offset = qlogis(p), weights = w)))
 }
@@ -16,7 +17,7 @@ arm_curves <- function(fit, y, a, delta, w, bounds, gwt, slope) {
     mean_by_tilt <- mean(w * slope(q) * covariate)
     score_by_tilt <- mean(w * slope(q) * covariate * chance[, j] / bounded)
     score <- (a == j - 1) * delta * (y - q) / bounded
-    w * (mean_by_tilt / score_by_tilt * score + q - mean(w * q))
+    w * (notable(mean_by_tilt / score_by_tilt) * score + q - mean(w * q))
   })
 }
 
@@ -34,7 +35,7 @@ one_step <- function(y, a, delta, w, q, g, chance, floor, alpha) {
     clever <- cbind(-s$g / pmax(1 - s$g, floor), 1) / seen
     pull <- w * s$g * s$q * (1 - s$q) * abs(clever)
     share <- cbind((1 - s$g) / pmax(1 - s$g, floor), 1) * chance / seen
-    stretch <- if (stretched) colSums(pull) / colSums(pull * share) else c(1, 1)
+    stretch <- if (stretched) notable(colSums(pull) / colSums(pull * share)) else c(1, 1)
     residual <- stretch[a + 1] * delta * clever[own] * (y - s$q[own])
     w * (residual + a * (s$q[, 2] - s$q[, 1] - effect(s)))
   }
