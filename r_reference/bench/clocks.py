@@ -23,6 +23,8 @@ _MIN_RUNS, _MAX_RUNS = 3, 7
 _ENOUGH_SECONDS = 0.5
 # Short calls are timed in a loop this long, since R's own clock counts milliseconds.
 _BATCH_SECONDS = 0.04
+# A first call this long cannot be mostly loading packages.
+_LONGEST_WARM_UP = 20.0
 _R_TIMEOUT = 3600.0
 
 # R compiles a function on its second call, which must not count against it.
@@ -104,12 +106,12 @@ class RCall:
 
 def _median_seconds(batch: Callable[[int], float], first: float, patience: float) -> float:
     """The first call warms up, and counts only if it is too slow to repeat."""
-    if first >= patience:
+    if first >= max(patience, _LONGEST_WARM_UP):
         return first
     second = batch(1)
     count = math.ceil(_BATCH_SECONDS / max(second, 1e-6))
     runs = [second] if count == 1 else [batch(count)]
-    while first + sum(runs) < patience and len(runs) < _MAX_RUNS:
+    while sum(runs) < patience and len(runs) < _MAX_RUNS:
         if len(runs) >= _MIN_RUNS and sum(runs) > _ENOUGH_SECONDS:
             break
         runs.append(batch(count))

@@ -90,6 +90,7 @@ def measure_growth(
         return python_seconds(call, patience), max(python_peak_bytes(call), _NOTABLE_BYTES)
 
     with one_quiet_thread():
+        _port_call(suite, pair, benchmark, benchmark.sizes[0])()  # Compiling is not growth.
         seconds, peak = measured(size)
         grown_seconds, grown_peak = measured(size * GROWTH_FACTOR)
     return Growth(label(pair, benchmark), size, seconds, grown_seconds / seconds, grown_peak / peak)
