@@ -209,6 +209,9 @@ def _categorical_cases() -> list[Case]:
                 ordinal3=alone["ordinal3"].cat.add_categories("unused"),
             ),
         ),
+        _case(
+            "logical-left-missing", mixed[["number0", "count1", "logical3"]], method={"count1": ""}
+        ),
         _case("separated-ranks", ranked),
         _case(
             "pmm-without-predictors",

@@ -30,6 +30,7 @@ def _tables(data: pd.DataFrame, **options: Any) -> Values:
     events = imputed.logged_events.itertuples(index=False)
     return {
         "long": {name: x.to_numpy(float) + (name in (".imp", ".id")) for name, x in long.items()},
+        "first": imputed.complete().to_numpy(float),
         "last": imputed.complete("all")[-1].to_numpy(float),
         "imp": {name: table.to_numpy() for name, table in gaps.items()},
         "rows": {name: table.index.to_numpy() + 1 for name, table in gaps.items()},

@@ -30,10 +30,10 @@ def _one_test(data: pd.DataFrame, columns: list[str], copies: int = 1, **options
     return {name: getattr(result, name) for name in ("statistic", "df", "p_value", "n_dropped")}
 
 
-def _learned(data: pd.DataFrame, options: Values | None = None, like_r: bool = False) -> Values:
-    network = pi.pc_stable(data, **options or {}, like_r=like_r)
+def _learned(data: pd.DataFrame, options: Values | None = None, **like_r: bool) -> Values:
+    network = pi.pc_stable(data, **options or {}, **like_r)
     found = {"arcs": arc_text(network), "n_incomplete": network.learning.n_incomplete}
-    return found | ({"ntests": network.learning.ntests} if like_r else {})
+    return found | ({"ntests": network.learning.ntests} if like_r.get("like_r") else {})
 
 
 def _reoriented(model: str, edges: pd.DataFrame | None = None) -> Values:
@@ -109,6 +109,9 @@ def _test_cases() -> list[Case]:
     ordered, mixed = network_data(3, 30, 4, "ordered"), network_data(1, 100, 4, "mixed")
     wide_units = load("marks") * 1000.0
     cell_size = births.groupby(["ht", "race", "smoke"], observed=True)["bwt"].transform("size")
+    even = pd.DataFrame(
+        {"a": list("uvuv" * 5 + "u"), "b": list("xxyy" * 5 + "x")}, dtype="category"
+    )
     faults = [
         ("large-units", wide_units, "MECH,VECT,ALG"),
         ("small-units", wide_units * 1e-10, "MECH,VECT"),
@@ -128,6 +131,8 @@ def _test_cases() -> list[Case]:
         case("births-marginal", births, "bwt,race"),
         case("ordered", ordered, "A,B"),
         case("few-rows", load("marks")[:5], "MECH,VECT,ALG,STAT", test="zf"),
+        case("no-df", load("marks")[:4], "MECH,VECT,ALG,STAT"),
+        case("all-but-uniform", even, "a,b", test="mi-sh"),
         case("shrunk-to-uniform", network_data(2, 12, 4, "discrete"), "A,B,C", test="mi-sh"),
         case("large-units-restated", wide_units, "MECH,VECT,ALG", in_r={"data": load("marks")}),
         case(
@@ -149,6 +154,7 @@ def _learning_cases() -> list[Case]:
         "whitelist": pd.DataFrame({"from": ["Family"], "to": ["Pressure"]}),
         "blacklist": pd.DataFrame({"from": ["M. Work", "Proteins"], "to": ["Smoking", "Smoking"]}),
     }
+    apart = pd.DataFrame({"from": ["x", "y"], "to": ["y", "x"]})
     parted = pd.DataFrame({"from": list("deab"), "to": list("edba")})
     calls: dict[str, dict[str, Any]] = {
         "marks": {"data": Dataset("marks")},
@@ -159,6 +165,7 @@ def _learning_cases() -> list[Case]:
         "births": {"data": _births()},
         "airquality": {"data": Dataset("airquality")},
         "lost-separator": {"data": _lost_separator()},
+        "parted-and-separated": {"data": _lost_separator(), "options": {"blacklist": apart}},
         "parted-untested": {"data": _triangle()[:150], "options": {"blacklist": parted}},
     }
     return [
@@ -180,6 +187,10 @@ def _bootstrap_cases() -> list[Case]:
         *(Case(name, call | short) for name, call in faults.items()),
         *(Case(f"{name}-like-r", call | short | {"like_r": True}) for name, call in faults.items()),
         Case("default", short | {"data": network_data(3, 120, 5, "continuous")}),
+        Case(
+            "200-samples",
+            {"data": _lost_separator()[["x", "a", "b"]][:15], "seed": 1, "like_r": True},
+        ),
         Case("marks-like-r", marks | {"like_r": True}),
         Case("coronary-like-r", coronary | {"like_r": True}),
         Case("births-like-r", marks | {"data": _births(), "threshold": 0.95, "like_r": True}),
@@ -261,7 +272,7 @@ _UNUSED = Condition(
 _ILLEGAL = Condition(
     r="^arc .* violates the assumptions", python="ArgumentError: .* continuous node"
 )
-CYCLE = Condition(r="contains cycles|not allow an acyclic", python="ArgumentError: .* a cycle")
+CYCLE = Condition(r="contains cycles|not (allow an )?acyclic", python="ArgumentError: .* a cycle")
 _EMPTY_ROWS = Condition(r="contain only missing values", one_sided="the result counts such rows")
 _LISTS = {
     "empty": _EMPTY_ROWS,

@@ -288,6 +288,9 @@ _PAIRS = [
             _employment("matching-weights", weighting={"estimand": "ATM"}),
             _employment("pairs", "treat * age + married", matching={"caliper": 0.2}),
             _employment("score-as-covariate", matching={"method": None}, adjust_for_score=True),
+            _employment(
+                "offset", "treat + offset(treat * educ / 20)", weighting={"estimand": "ATE"}
+            ),
             _by_default("binary-by-name", "old", "quasibinomial()", weighting={"estimand": "ATE"}),
             _by_default(
                 "number-by-name", "age", "gaussian()", matching={"estimand": "ATC", "replace": True}
@@ -323,6 +326,9 @@ _PAIRS = [
                 in_r={"outcome": "I(re78 > 0) ~ treat * age"},
             ),
             _score_beside_a_namesake(),
+            _employment(
+                "offset", "treat + offset(treat * educ / 20)", weighting={"estimand": "ATE"}
+            ),
             _employment("no-events", matching={"ratio": 1}, outcome="I(re78 > 0 & !treat) ~ treat"),
         ],
         strategy=_effects(models=1),

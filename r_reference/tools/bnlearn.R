@@ -48,7 +48,7 @@ reoriented <- function(model, edges = NULL) {
   )
 }
 
-bootstrapped <- function(data, r, seed, options = list(), m = nrow(data), cpdag = TRUE,
+bootstrapped <- function(data, seed, r = 200, options = list(), m = nrow(data), cpdag = TRUE,
                          shuffle = TRUE, threshold = NULL, like_r = NULL) {
   set.seed(seed)
   # Each sample may warn of unused levels or contradictory v-structures.

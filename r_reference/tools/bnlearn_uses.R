@@ -59,12 +59,11 @@ two_factors <- function(data) {
   factors <- names(data)[is_factor]
   numbers <- rev(names(data)[!is_factor])
   twice_loglik <- function(parents) {
-    graph <- empty.graph(c(parents, numbers))
+    graph <- empty.graph(names(data))
     for (at in seq_along(numbers)) {
       for (parent in c(parents, numbers[seq_len(at - 1)])) graph <- set.arc(graph, parent, numbers[at])
     }
-    used <- data[nodes(graph)]
-    2 * as.numeric(logLik(bn.fit(graph, used), used, nodes = numbers))
+    2 * as.numeric(logLik(bn.fit(graph, data), data, nodes = numbers))
   }
   counted <- ci.test(data[factors], test = "mi")
   statistic <- unname(counted$statistic) + twice_loglik(factors) - twice_loglik(factors[-1]) -

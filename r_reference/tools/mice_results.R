@@ -8,6 +8,7 @@ imputation_tables <- function(data, seed, ...) {
   gaps <- imputed$imp[imputed$method != ""]
   list(
     long = lapply(long, as.numeric),
+    first = unname(data.matrix(mice::complete(imputed))),
     last = unname(data.matrix(mice::complete(imputed, "all")[[imputed$m]])),
     imp = lapply(gaps, function(x) unname(as.matrix(x))),
     rows = lapply(gaps, function(x) as.numeric(rownames(x))),

@@ -97,7 +97,8 @@ marginal_effects <- function(formula, data, outcome, family, matching = NULL, we
   means <- lapply(c(EY1 = 1, EY0 = 0), function(value) {
     terms <- delete.response(terms(fit))
     x <- model.matrix(terms, transform(target, treat = value), xlev = fit$xlevels)
-    eta <- drop(x %*% coef(fit))
+    offset <- model.offset(model.frame(terms, transform(target, treat = value)))
+    eta <- drop(x %*% coef(fit)) + (if (is.null(offset)) 0 else offset)
     list(mean = sum(share * fit$family$linkinv(eta)), slope = colSums(share * fit$family$mu.eta(eta) * x))
   })
   slopes <- t(sapply(means, `[[`, "slope"))
