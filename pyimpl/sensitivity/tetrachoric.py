@@ -119,7 +119,9 @@ def _cross_tables(frame: pd.DataFrame) -> Floats:
         [ordinal_codes(column, names[at]) for at, (_, column) in enumerate(frame.items())]
     )
     if (many := codes.max(axis=1) > 1).any():
-        raise DataError(f"{names[many.argmax()]} has over 2 categories; use polychor")
+        raise DataError(
+            f"{names[many.argmax()]} has over 2 categories, so no 2 by 2 table; use polychor"
+        )
     marks = np.concatenate([codes == 0, codes == 1], dtype=float)
     tables = (marks @ marks.T).reshape(2, len(codes), 2, len(codes)).transpose(1, 3, 0, 2).copy()
     if len(lacking := np.argwhere(~tables.sum(axis=3).all(axis=2))):

@@ -23,7 +23,8 @@ list(draws = draws)
 
 def _draws(seed: int, n: int, mean: Any, sigma: Any) -> Values:
     """Some subjects leave before the nodes are drawn, and one more node follows them."""
-    together = pi.normal_nodes([f"X{j}" for j in range(len(mean))], mean=list(mean), sigma=sigma)
+    names = [f"X{j}" for j in range(len(mean))]
+    together = pi.normal_nodes(names, mean=list(mean) if mean.any() else None, sigma=sigma)
     dag = pi.DAG([pi.node("C", "rbern", prob=0.2, efu=True), together, pi.node("U", "runif")])
     return {"draws": pi.sim(dag, n, rndseed=seed).iloc[:, 2:].to_numpy()}
 
@@ -41,7 +42,7 @@ PAIRS = [
         _draws,
         _IN_R,
         Close(1e-12, 1e-12, reason="the same normals, times a root from another decomposition"),
-        cases=lambda: {"three": _inputs(1, 3)},
+        cases=lambda: {"three": _inputs(1, 3), "centred": _inputs(2, 2) | {"mean": np.zeros(2)}},
         strategy=st.builds(_inputs, seeds(), st.integers(2, 5)),
         recorded_examples=1,
         packages=["mvtnorm"],

@@ -50,7 +50,7 @@ def _drawn_grid(seed: int, labels: str) -> Values:
     return {"estimate": 1.0, **shares, "labels": labels, "grid": centre | _SMALL, "seed": seed}
 
 
-def paper_grid(**changes: float) -> Values:
+def paper_grid(**changes: float | None) -> Values:
     return {**_EXAMPLE, "labels": "biserial", "grid": _PAPER_GRID | changes, "seed": 1}
 
 
@@ -149,7 +149,7 @@ PAIRS = [
         ),
         cases=[
             Case("paper-coarse", paper_grid(step=0.15, replicates=3, nodes=10)),
-            Case("paper-nodes", paper_grid(span=0.1, replicates=2)),
+            Case("paper-nodes", paper_grid(span=0.1, replicates=2, rho_yt=None)),
             Case("nine-points", paper_grid(span=0.05, n=200, nodes=10)),
         ],
         strategy=st.builds(_drawn_grid, seeds(), st.sampled_from(["biserial", "point-biserial"])),

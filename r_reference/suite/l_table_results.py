@@ -75,6 +75,17 @@ def _regression(formula: str, model: str, **level: float) -> Values:
     }
 
 
+def _from_effects(data: Any) -> Values:
+    effect = pi.treatment_effect(pi.propensity_weights("smoke ~ age", data, estimand="ATM"), "low")
+    tables = pi.l_table(effect), pi.l_table(effect.estimates, p_treatment=0.3, p_outcome=0.2)
+    hazards = pi.e_value(pi.coxph("Surv(bwt, low) ~ smoke", data), rare=False)
+    return {
+        "adjusted": np.array([table.evaluate(0.4, 0.2).item() for table in tables]),
+        "of_odds": pi.e_value(effect, term="OR", rare=False).estimate,
+        "of_hazards": np.array([hazards.estimate, hazards.limit]),
+    }
+
+
 def _e_values(**call: Any) -> Values:
     found = pi.e_value(**call)
     return {"e_value": found.tidy()["e_value"].to_numpy(), "risk_ratio": found.risk_ratio}
@@ -145,6 +156,16 @@ PAIRS = [
         },
         r_call="coef, confint and weighted.mean of a glm, then the L-table",
         python_call='pi.l_table(fit, term="smoke").locate(rho_tu=0.4, rho_yu=0.2)',
+    ),
+    Pair(
+        "ltable/from-effects",
+        _from_effects,
+        tool("from_effects", "l_table.R"),
+        _BY_GLM,
+        cases={"birthwt": {"data": Dataset("birthwt")}},
+        packages=["survey", "survival"],
+        r_call="svyglm or coxph, then the L-table or the E-value",
+        python_call='pi.l_table(pi.treatment_effect(sample, "y")); pi.e_value(cox, rare=False)',
     ),
     Pair(
         "ltable/analysis",

@@ -125,6 +125,7 @@ _TABLES = [
 ]
 _FAR_STRAY = [[5000.0, 100, 0, 1], [100, 5000, 100, 0], [0, 100, 5000, 100], [0, 0, 100, 5000]]
 _DOWN = [[0.0, 5, 9], [7, 4, 0]]
+_LABELLED = pd.Categorical.from_codes([0, 2, 0, 1, 2], ["low", "middle", "high"])
 _STRAYS = [
     Case("strays", {"counts": np.array([[500.0, 20, 1], [20, 500, 20], [1, 20, 500]])}),
     Case("far-stray", {"counts": np.array(_FAR_STRAY)}),
@@ -227,6 +228,8 @@ PAIRS = [
         Close(1e-12, reason="a closed form", scale=lambda _: 1),
         cases=lambda: [
             Case("birthwt", _birthwt("bwt", "ftv")),
+            Case("unseen-level", {"x": [0.1, np.nan, 0.7, 0.2, 1.5, 0.4], "y": [0, 1, 2, 3, 3, 0]}),
+            Case("labels", {"x": [0.1, 0.9, 0.7, 0.2, 1.5], "y": _LABELLED}),
             Case("cut", {"x": [0, 0, 1, 1.1], "y": [0, 0, 1, 1]}),
         ],
         strategy=_serials(99, 6),

@@ -38,8 +38,12 @@ def _cohort(latency: float = 0.0, dated: bool = False, **call: Any) -> Values:
             dose=np.take(_DOSES, given["dose"]), length=pd.to_timedelta(given["length"], unit="D")
         )
         call["doses"] = _DOSES
-    cohort = pi.build_cohort(**call)
-    rows = cohort.rows.assign(dose=cohort.dose, new_dose=cohort.rows["new_dose"].cat.codes)
+    given = {name: value for name, value in call.items() if not getattr(value, "empty", False)}
+    if given["prescriptions"]["stop"].isna().all():
+        given["prescriptions"] = given["prescriptions"].drop(columns="stop")
+    cohort = pi.build_cohort(**given)
+    rows = cohort.rows.assign(ill=0) if "onsets" not in given else cohort.rows
+    rows = rows.assign(dose=cohort.dose, new_dose=rows["new_dose"].cat.codes)
     exposure = cohort.exposure(latency) if latency else cohort.exposure()
     return {
         "rows": np.column_stack([rows.to_numpy(float), exposure.iloc[:, 2:]]),
@@ -79,6 +83,15 @@ def _records(seed: int, n: int = 6, **options: Any) -> Values:
     }
 
 
+def _bare(seed: int) -> Values:
+    """Only the tables that are required, with prescriptions that never overlap."""
+    full = _records(seed, overlap="error")
+    apart = full["prescriptions"].assign(start=lambda rows: rows["start"] // 10 * 10)
+    apart = apart.drop_duplicates(["id", "start"]).reset_index(drop=True)
+    empty = {name: full[name].iloc[:0] for name in ("visits", "onsets", "measurements")}
+    return {**full, **empty, "prescriptions": apart.assign(stop=np.nan, length=10.0)}
+
+
 PAIRS = [
     Pair(
         "msm/records",
@@ -87,6 +100,7 @@ PAIRS = [
         Close(1e-13, 1e-13, reason="whole days, but for exposure in years"),
         cases=lambda: {
             "defaults": _records(1),
+            "bare": _bare(6),
             "refills": _records(2, overlap="extend", washout=4, latency=3, min_length=5),
             "highest": _records(3, overlap="highest", max_length=9, outcomes_at_visits=False),
             "from-entry": _records(4, time_scale="follow_up", washout=7, outcomes_at_visits=False),

@@ -153,7 +153,8 @@ def _q_table(
     names = [f"b{at}" for at in range(len(estimate))]
     joint = pi.Estimates(names, estimate, covariance, df=df, scale="log" if ratio else "identity")
     test = pi.heterogeneity(joint, as_published=as_published)
-    return {**test.tidy(alpha).drop(columns="terms").iloc[0], "pooled": test.pooled}
+    table = test.tidy() if alpha == 0.05 else test.tidy(alpha)
+    return {**table.drop(columns="terms").iloc[0], "pooled": test.pooled}
 
 
 def _q_call(

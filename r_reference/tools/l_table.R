@@ -21,6 +21,9 @@ sample_means <- function(sigma, p_treatment, p_outcome, replicates, n) {
 
 published_l_table <- function(estimate, p_treatment, p_outcome, labels, grid, seed) {
   set.seed(seed)
+  if (is.null(grid$rho_yt)) {
+    grid$rho_yt <- exact_l_table(estimate, p_treatment, p_outcome, "logistic", 0, 0)$rho_yt
+  }
   steps <- round(grid$span / grid$step)
   offsets <- grid$step * (-steps:steps)
   points <- expand.grid(
@@ -205,4 +208,18 @@ whole_analysis <- function(formula, data, outcomes, rho_tu, rho_yu, rare = FALSE
     ))
     c(unlist(columns), located[c(1, 3, 4)])
   }))))
+}
+
+# From an odds ratio under weights, and from a hazard ratio.
+from_effects <- function(data) {
+  fits <- odds_ratio_fits("smoke ~ age", data, "low")
+  ratio <- weighted_odds_ratios(fits = fits)$weighted[1]
+  shares <- with(fits$rows, list(p_treatment = weighted.mean(t, w), p_outcome = weighted.mean(y, w)))
+  adjusted <- do.call(surface_of, c(list(ratio, "logistic"), shares))(0.4, 0.2)
+  cox <- survival::coxph(survival::Surv(bwt, low) ~ smoke, data)
+  list(
+    adjusted = c(adjusted, surface_of(ratio, "logistic", 0.3, 0.2)(0.4, 0.2)),
+    of_odds = e_values(ratio, measure = "OR", rare = FALSE)$e_value[1],
+    of_hazards = e_values(unname(exp(coef(cox))), exp(confint(cox)), "HR", FALSE)$e_value
+  )
 }
