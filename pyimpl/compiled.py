@@ -64,7 +64,7 @@ class _FirstCompilation(event.Listener):
             self.announced = True
             logging.getLogger("pyimpl").warning(
                 "pyimpl compiles each method on its first use, which takes some seconds. "
-                "Later runs start at once."
+                "Where it can store the result, later runs start at once."
             )
 
     def on_end(self, ended: Any) -> None:
@@ -79,6 +79,11 @@ class _CalleeAwareCache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return (*super()._index_key(sig, codegen), _fingerprint(self._py_func.__module__))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # A full disk costs the next process its compile time, not this one its result.
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
 
 
 @cache
