@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import pyimpl as pi
 from r_reference import Close, Dataset, Pair
 from r_reference.pairs import Values
+from r_reference.strategies import seeds
 from r_reference.suite.common import tool
 
 _BY_GLM = Close(
@@ -86,6 +87,10 @@ def _from_effects(data: Any) -> Values:
     }
 
 
+def _most_births(seed: int) -> Values:
+    return {"data": pi.datasets.load("birthwt").sample(160, random_state=seed, ignore_index=True)}
+
+
 def _e_values(**call: Any) -> Values:
     found = pi.e_value(**call)
     return {"e_value": found.tidy()["e_value"].to_numpy(), "risk_ratio": found.risk_ratio}
@@ -117,6 +122,8 @@ PAIRS = [
         tool(_EXAMPLE_IN_R, "l_table.R"),
         _BY_GLM,
         cases={"paper": {"estimate": 0.759, "conf_int": np.array([0.707, 0.814])}},
+        strategy=st.integers(30, 300).map(lambda percent: _e_call(percent / 100, 1.1)),
+        recorded_examples=0,
         r_call="glm on the cells' chances, for the estimate and for each limit",
         python_call="pi.l_table(0.759, conf_int=(0.707, 0.814), ...).locate(...).tidy()",
     ),
@@ -154,6 +161,12 @@ PAIRS = [
             "risk-difference": _regression("low ~ smoke + lwt", "linear"),
             "mean-difference": _regression("I(bwt / 1000) ~ factor(smoke) + lwt", "linear"),
         },
+        strategy=st.builds(
+            _regression,
+            st.sampled_from(["low ~ smoke + lwt", "low ~ ui + age"]),
+            st.sampled_from(["logistic", "probit", "linear"]),
+        ),
+        recorded_examples=0,
         r_call="coef, confint and weighted.mean of a glm, then the L-table",
         python_call='pi.l_table(fit, term="smoke").locate(rho_tu=0.4, rho_yu=0.2)',
     ),
@@ -164,6 +177,8 @@ PAIRS = [
         _BY_GLM,
         cases={"birthwt": {"data": Dataset("birthwt")}},
         packages=["survey", "survival"],
+        strategy=seeds().map(_most_births),
+        recorded_examples=0,
         r_call="svyglm or coxph, then the L-table or the E-value",
         python_call='pi.l_table(pi.treatment_effect(sample, "y")); pi.e_value(cox, rare=False)',
     ),
@@ -177,6 +192,8 @@ PAIRS = [
             "rare": _analysis_call("smoke ~ age", {"low": 0.1}, rare=True, labels="point-biserial"),
         },
         packages=["survey"],
+        strategy=st.integers(-40, 40).map(lambda r: _analysis_call("smoke ~ lwt", {"ui": r / 100})),
+        recorded_examples=0,
         r_call="glm, svyglm, E-values and the L-table for each outcome",
         python_call='pi.confounding_analysis("treat ~ x", d, outcomes=["y"], ...).table',
     ),

@@ -277,10 +277,14 @@ PAIRS = [
         lambda counts: {"rho": pi.polychor(counts).estimate},
         tool("integrated_polychor", "latent_delta.R"),
         Close(
-            1e-7, reason="R's search uses only the likelihood's values, which are flat at the top"
+            1e-7,
+            reason="R's search uses only the likelihood's values, which are flat at the top",
+            scale=lambda _: 1,
         ),
         cases=[*_STRAYS, _EMPTY_CELL, Case("staircase-down", {"counts": np.array(_DOWN)})],
         conditions=_TABLE_CONDITIONS,
+        strategy=_tables(90, 4, 1),
+        recorded_examples=0,
         r_call="optimize of a likelihood whose cells come from integrate",
         python_call="pi.polychor(table).estimate",
     ),

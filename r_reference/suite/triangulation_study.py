@@ -126,6 +126,10 @@ PAIRS = [
             "table-4-on-another-seed": {"section": 4, "replicates": 3, "seed": 5},
         },
         packages=["margins"],
+        strategy=st.sampled_from([1, 2]).map(
+            lambda seed: {"section": 3, "replicates": 2, "seed": seed}
+        ),
+        recorded_examples=0,
         r_call="the first replicates of each scenario, on the authors' streams",
         python_call="rparity reproduce triangulation/2",
     ),
@@ -139,6 +143,10 @@ PAIRS = [
             "departures": {"scenario": 5, "resamples": 4, "departures": True},
         },
         packages=["margins"],
+        strategy=st.sampled_from([1, 3]).map(
+            lambda k: {"scenario": k, "resamples": 5, "departures": k > 1}
+        ),
+        recorded_examples=0,
         r_call="the first run of Table 3, with few resamples",
         python_call="rparity reproduce triangulation/3",
     ),
@@ -149,6 +157,8 @@ PAIRS = [
         {"estimate": _ESTIMATE},
         cases={"first-replicates": {}},
         packages=["margins", "MatchIt"],
+        strategy=st.just({}),
+        recorded_examples=0,
         r_call="the first replicate of each rerun with one thing changed",
         python_call="rparity reproduce triangulation/text",
     ),
