@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,7 +97,11 @@ class Pattern:
             self._direct_where(self._spans_a_chain)
 
     def _open_edges(self) -> Iterator[tuple[int, int]]:
-        return ((node, other) for node in self.nodes for other in sorted(self.open[node]))
+        return ((node, other) for node in self._loose() for other in sorted(self.open[node]))
+
+    def _loose(self) -> Iterator[int]:
+        """The nodes that have an open edge when their turn comes."""
+        return compress(self.nodes, self.open)
 
     def _makes_collider(self, tail: int, head: int) -> bool:
         return not self.parents[head] <= self.adjacent[tail]
@@ -108,14 +112,14 @@ class Pattern:
                 (self._lock if self._makes_collider(tail, head) else self.direct)(tail, head)
 
     def _avoid_colliders(self) -> None:
-        entered = [bool(self.parents[node] or self.locked[node]) for node in self.nodes]
+        entered = {node: bool(self.parents[node] or self.locked[node]) for node in self._loose()}
         for tail, head in self._open_edges():
             if entered[tail] and self._makes_collider(head, tail):
                 contested = entered[head] and self._makes_collider(tail, head)
                 (self._lock if contested or self.leads(head, tail) else self.direct)(tail, head)
 
     def _direct_where(self, rule: Callable[[int, int], bool]) -> None:
-        for tail in self.nodes:
+        for tail in self._loose():
             for head in sorted(self.open[tail]):
                 if self.parents[head] and rule(tail, head):
                     self.direct(tail, head)
@@ -174,5 +178,5 @@ def parents_first(amat: Matrix) -> list[int]:
 
 
 def _arcs(amat: Matrix) -> Iterator[tuple[int, int]]:
-    tails, heads = amat.nonzero()
+    tails, heads = np.divmod(amat.ravel().nonzero()[0], len(amat))
     return zip(tails.tolist(), heads.tolist(), strict=True)

@@ -108,9 +108,11 @@ class Variables:
 
 def position(name: Any, names: Sequence[str], role: str) -> int:
     """Where a node stands among the names."""
-    if not isinstance(name, str) or name not in names:
-        raise ArgumentError(f"{role} names no node: {name!r}{checks.suggestion(name, names)}")
-    return names.index(name)
+    try:
+        return names.index(name if isinstance(name, str) else None)
+    except ValueError:
+        hint = checks.suggestion(name, names)
+        raise ArgumentError(f"{role} names no node: {name!r}{hint}") from None
 
 
 def read_variables(data: Any, names: Sequence[str] | None = None) -> Variables:

@@ -33,6 +33,7 @@ _SITES = {
 _TINY = {"treat": [1, 1, 0, 0], "x": [1e-10, 9e-10, 8e-10, 2e-10], "z": [1, 4, 2, 3]}
 _CROWDED = {"treat": [1] * 11 + [0] * 25, "x": [*range(10), 99.0, *(np.arange(25) % 10)]}
 _AT_LEAST_TWO: Inputs = {"distance": LINE["x"], "ratio": 2.4, "min_controls": 2, "max_controls": 4}
+_NONE_OVER: Inputs = {**_AT_LEAST_TWO, "ratio": 2.6, "like_r": True}
 _BY_SITE: Inputs = {
     "distance": "scaled_euclidean",
     "exact": "site",
@@ -115,7 +116,7 @@ def nearest() -> list[Case]:
         small("missing-covariate", {"treat": [1, 0, 1, 0], "x": [1, 2, None, 4]}),
         small("none-in-reach", LINE, distance=np.arange(11.0), caliper=0.01),
         small("fewest-controls", LINE, **_AT_LEAST_TWO),
-        small("like-r-none-over", LINE, **_AT_LEAST_TWO | {"ratio": 2.6}, like_r=True),
+        small("like-r-none-over", LINE, **_NONE_OVER),
         small("like-r-fewest", LINE, **_AT_LEAST_TWO, like_r=True),
         lalonde("far-apart", caliper=-1.5, ratio=2),
         lalonde("unlike-race", antiexact="race", m_order="smallest", reuse_max=2, ratio=2),

@@ -30,7 +30,7 @@ def _one_test(data: pd.DataFrame, columns: list[str], copies: int = 1, **options
     return {name: getattr(result, name) for name in ("statistic", "df", "p_value", "n_dropped")}
 
 
-def _learned(data: pd.DataFrame, options: Values | None = None, **like_r: bool) -> Values:
+def _learned(data: pd.DataFrame, options: Values | None = None, **like_r: Any) -> Values:
     network = pi.pc_stable(data, **options or {}, **like_r)
     found = {"arcs": arc_text(network), "n_incomplete": network.learning.n_incomplete}
     return found | ({"ntests": network.learning.ntests} if like_r.get("like_r") else {})
