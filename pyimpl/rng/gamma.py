@@ -154,7 +154,7 @@ def fill_gamma(state: Words, shape: Floats, scale: Floats, out: Floats) -> None:
         words = state[BLOCK + first : 2 * BLOCK]
         if len(out) - done >= _WORTH_A_BLOCK and shape[done * shape_step] >= 1.0:
             known = _normals_ahead(words, p, normals, lengths)
-        at = 0
+        at = np.int64(0)
         while done < len(out):
             a, b = shape[np.uint64(done * shape_step)], scale[np.uint64(done * scale_step)]
             ahead = at < known and a >= 1.0 and b > 0.0

@@ -74,7 +74,7 @@ def _fill_below(state: Words, n: int, shrinks: np.bool_, out: Positions) -> None
 @kernel
 def _fill_tries(state: Words, bits: int, tries: Positions) -> int:
     """``_random_bits`` at least once, and as often as fits the block of words; return how often."""
-    mask, pairs = (1 << bits) - 1, min(len(tries), (BLOCK - np.int64(state[POSITION])) // 2)
+    mask, pairs = (1 << bits) - 1, min(len(tries), (BLOCK - int(state[POSITION])) // 2)
     if bits < 16:
         words = next_words(state, len(tries))
         for i in range(len(words)):
@@ -84,7 +84,7 @@ def _fill_tries(state: Words, bits: int, tries: Positions) -> int:
         words = next_words(state, 2 * pairs)
         for i in range(pairs):
             tries[i] = ((words[2 * i] & 0xFFFF0000) | (words[2 * i + 1] >> 16)) & mask
-        return int(pairs)
+        return pairs
     tries[0] = _random_bits(state, bits)
     return 1
 

@@ -65,7 +65,7 @@ class Stage:
         for start in range(0, len(self.y), _BLOCK):
             whitened = root.T @ self.xt[:, start : start + _BLOCK]
             information += (whitened * self.derivatives[1][start : start + _BLOCK]) @ whitened.T
-        return root, np.linalg.lstsq(information, root.T, rcond=1e-12)[0]
+        return root, np.asarray(np.linalg.lstsq(information, root.T, rcond=1e-12)[0], np.float64)
 
     def last_is_infinite(self) -> bool:
         """Whether separation leaves the last coefficient without a finite estimate."""

@@ -191,7 +191,7 @@ def _timed(label: str, inputs: Any, sizes: list[int], **options: Any) -> Benchma
 
 
 def _timed_target(label: str, **target: Any) -> Benchmark:
-    given = {"actions": _RULES, "target": {"outcome": "Y", "t": list(_TIMES), **target}}
+    given: Spec = {"actions": _RULES, "target": {"outcome": "Y", "t": list(_TIMES), **target}}
     return Benchmark(partial(_followed, **given), [200, 100_000], label=label)
 
 

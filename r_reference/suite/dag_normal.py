@@ -29,7 +29,7 @@ def _draws(seed: int, n: int, mean: Any, sigma: Any) -> Values:
     return {"draws": pi.sim(dag, n, rndseed=seed).iloc[:, 2:].to_numpy()}
 
 
-def _inputs(seed: int, size: int) -> Values:
+def _inputs(seed: int, size: int) -> dict[str, Any]:
     random = np.random.RandomState(seed)
     root = random.randint(-4, 5, (size, size)) / 4
     sigma = root @ root.T + np.eye(size) / 8

@@ -57,7 +57,7 @@ def _from_regression(formula: str, data: Any, model: str, weights: str, **level:
     fit = pi.glm(
         formula, data, family=f'binomial("{link}")' if link else "gaussian", weights=weights
     )
-    options = {"term": fit.estimates.names[1], **level}
+    options: Values = {"term": fit.estimates.names[1], **level}
     table = pi.l_table(fit, **options)
     found = {"located": _located(table.locate(rho_tu=0.4, rho_yu=0.2))}
     if model == "logistic":

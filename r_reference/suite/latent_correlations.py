@@ -27,7 +27,9 @@ def _latent(seed: int, n: int, rho: float, *levels: int) -> tuple[Any, list[Any]
     return x, ranks
 
 
-def _counts(seed: int, n: int, rho: float, rows: int, columns: int, least: int = 0) -> Values:
+def _counts(
+    seed: int, n: int, rho: float, rows: int, columns: int, least: int = 0
+) -> dict[str, Any]:
     counts = np.full((rows, columns), float(least))
     np.add.at(counts, tuple(_latent(seed, n, rho, rows, columns)[1]), 1)
     return {"counts": counts}
@@ -35,7 +37,7 @@ def _counts(seed: int, n: int, rho: float, rows: int, columns: int, least: int =
 
 def _serial(
     seed: int, n: int, rho: float, levels: int, scaling: str = "standard", missing: bool = False
-) -> Values:
+) -> dict[str, Any]:
     x, (_, y) = _latent(seed, n, rho, 2, levels)
     centre, spread = SCALINGS[scaling]
     x, y = centre + spread * np.round(x, 2), y * 10.0

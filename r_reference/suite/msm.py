@@ -162,7 +162,7 @@ def _simulation_calls(draw: Any) -> Values:
     }
 
 
-_SCENARIO_2 = {
+_SCENARIO_2: dict[str, Any] = {
     "eta": [-3.0, 1.0, 0.5, 0.5],
     "phi0": [0.0, 0.0],
     "phi1": [1.0, 1.0],
