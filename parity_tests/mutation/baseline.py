@@ -16,7 +16,7 @@ from typing import Any
 
 from parity_tests.mutation import ROOT
 from parity_tests.mutation.dependents import Definition
-from parity_tests.mutation.isolation import in_child, watch_cache
+from parity_tests.mutation.isolation import forget_pyimpl, in_child, watch_cache
 from r_reference import recordings
 from r_reference.fuzz import for_examples
 from r_reference.pairs import Case, Pair
@@ -59,39 +59,35 @@ class Baseline:
 
 
 def load_suite() -> Suite:
-    return importlib.import_module("r_reference.suite").SUITE  # type: ignore[no-any-return]
-
-
-def pair_named(suite: Suite, name: str) -> Pair:
-    return next(pair for pair in suite.pairs if pair.name == name)
+    return importlib.import_module("r_reference.suite").SUITE
 
 
 def survey(patterns: Sequence[str], examples: int) -> Baseline:
     """Run each pair in a process of its own, so that no cached value hides what it needs."""
-    imported, names = _only(partial(_import, patterns), "the import")
-    return Baseline(imported, [_only(partial(_run, name, examples), name) for name in names])
+    messages, code = in_child(partial(_survey, patterns, examples))
+    if code or isinstance(messages[-1], str):
+        raise BaselineError(f"verify fails without any mutant: {code or messages[-1]}")
+    return Baseline(messages[0], messages[1:])
 
 
-def _only(work: Any, what: str) -> Any:
-    messages, code = in_child(work)
-    if code or isinstance(messages[0], str):
-        raise BaselineError(f"{what} fails without any mutant: {messages or code}")
-    return messages[0]
-
-
-def _import(patterns: Sequence[str]) -> Iterator[tuple[Reach, list[str]]]:
+def _survey(patterns: Sequence[str], examples: int) -> Iterator[Reach | PairRun | str]:
+    forget_pyimpl()
     with _traced() as imported:
         suite = load_suite()
-    yield imported, [pair.name for _, pair in select([suite], Pair, patterns)]
+    yield imported
+    for _, pair in select([suite], Pair, patterns):
+        messages, code = in_child(partial(_run, suite, pair, examples))
+        run = f"{pair.name} ends with exit code {code}" if code else messages[0]
+        yield run
+        if isinstance(run, str):
+            return
 
 
-def _run(name: str, examples: int) -> Iterator[PairRun | str]:
-    suite = load_suite()
-    pair = pair_named(suite, name)
+def _run(suite: Suite, pair: Pair, examples: int) -> Iterator[PairRun | str]:
     with _traced() as verified:
         check = verify(suite, pair)
     if not check.passed:
-        yield check.problems()[0]
+        yield f"{pair.name}: {check.problems()[0]}"
         return
     started = time.process_time()
     cases = [case for case, _ in recordings.load(suite.recording_path(pair)).cases]
@@ -107,7 +103,7 @@ def _run(name: str, examples: int) -> Iterator[PairRun | str]:
                 break
             case = Case(f"unrecorded-{number}", inputs)
             answers.append((case, run_port(pair.python, suite.resolve(inputs))))
-    yield PairRun(name, seconds, verified, explored, pickle.dumps(answers))
+    yield PairRun(pair.name, seconds, verified, explored, pickle.dumps(answers))
 
 
 @contextmanager

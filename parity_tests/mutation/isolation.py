@@ -40,8 +40,6 @@ def in_child(work: Callable[[], Iterator[Any]]) -> tuple[list[Any], int]:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
         logging.disable()
-        for name in list(filter(_IMPORTED_AFRESH.fullmatch, sys.modules)):
-            del sys.modules[name]
         for message in work():
             sender.send(message)
         os._exit(0)
@@ -69,8 +67,15 @@ def _warm_up() -> None:
     numba.njit(lambda: 0)()
 
 
+def forget_pyimpl() -> None:
+    """Drop what the parent had imported, such as pytest on collecting other tests."""
+    for name in list(filter(_IMPORTED_AFRESH.fullmatch, sys.modules)):
+        del sys.modules[name]
+
+
 def plant(mutant: Mutant, stale: Collection[Definition]) -> None:
     """Have the next import read the mutant, and compile the ``stale`` kernels anew."""
+    forget_pyimpl()
     read_code = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> Any:

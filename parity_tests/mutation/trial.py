@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from parity_tests.mutation.baseline import Baseline, PairRun, Reach, load_suite, pair_named
+from parity_tests.mutation.baseline import Baseline, PairRun, Reach, load_suite
 from parity_tests.mutation.dependents import Definition
 from parity_tests.mutation.isolation import Watchdog, in_child, plant
 from parity_tests.mutation.mutants import Mutant
 from r_reference.compare import compare_values
-from r_reference.pairs import Outcome
+from r_reference.pairs import Outcome, Pair
 from r_reference.results import Check, Verdict
 from r_reference.sides import run_port
 from r_reference.suites import Suite
@@ -74,10 +74,11 @@ def _findings(verified: list[PairRun], explored: list[PairRun]) -> Iterator[Find
     yield Finding(Fate.CRASHES, "the import")
     try:
         suite = load_suite()
+        pairs = {pair.name: pair for pair in suite.pairs}
         for run in verified:
             watchdog.allow(_patience(run))
             yield Finding(Fate.CRASHES, run.name)
-            check = verify(suite, pair_named(suite, run.name))
+            check = verify(suite, pairs[run.name])
             if not check.passed:
                 yield Finding(_fate(check), f"{run.name}: {check.problems()[0]}")
                 return
@@ -87,7 +88,7 @@ def _findings(verified: list[PairRun], explored: list[PairRun]) -> Iterator[Find
     for run in explored:
         watchdog.allow(3 * _patience(run))
         yield Finding(Fate.SURVIVES, f"{run.name}: an unrecorded example crashes or hangs")
-        if change := _first_change(suite, run):
+        if change := _first_change(suite, pairs[run.name], run):
             yield Finding(Fate.SURVIVES, f"{run.name}: {change}")
             return
         if time.process_time() > stop:
@@ -105,10 +106,9 @@ def _fate(check: Check) -> Fate:
     return Fate.CRASHES if only_errors else Fate.DIFFERS
 
 
-def _first_change(suite: Suite, run: PairRun) -> str:
-    port = pair_named(suite, run.name).python
+def _first_change(suite: Suite, pair: Pair, run: PairRun) -> str:
     for case, before in pickle.loads(run.answers):
-        if change := _change(run_port(port, suite.resolve(case.inputs)), before):
+        if change := _change(run_port(pair.python, suite.resolve(case.inputs)), before):
             return f"{case.id}: {change}"
     return ""
 
