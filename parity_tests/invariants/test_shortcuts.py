@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyimpl as pi
 from pyimpl.design import frames, levels, tables
+from pyimpl.errors import DataError
 from pyimpl.models import sweep, triangles
 
 RANDOM = np.random.RandomState(0)
@@ -36,6 +37,16 @@ def test_editing_a_table_leaves_the_fit_and_later_tables_alone():
     assert fit.tidy().columns.name is fit.vcov.index.name is vcov.columns.name is None
 
 
+def test_editing_labels_leaves_later_results_alone():
+    data = pi.datasets.load("warpbreaks")
+    fit = pi.lm("breaks ~ wool", data)
+    terms = pd.DataFrame(fit.coefficients.index)
+    terms.iloc[0, 0] = "edited"
+    pi.build_design("~ wool", data).model_frame()["wool"].cat.categories.name = "edited"
+    assert pi.lm("breaks ~ wool", data).tidy()["term"].tolist() == ["(Intercept)", "woolB"]
+    assert pi.build_design("~ wool", data).model_frame()["wool"].cat.categories.name is None
+
+
 def test_a_fit_on_many_numeric_columns_ignores_later_edits_of_the_data():
     data = pd.DataFrame(RANDOM.normal(size=(50, 12)), columns=[*"abcdefghijky"])
     fit = pi.lm("y ~ .", data)
@@ -54,6 +65,7 @@ def test_a_fit_on_many_numeric_columns_ignores_later_edits_of_the_data():
         RANDOM.randint(0, 50, 500) + 2**60,
         RANDOM.choice([1.0, 2.0, np.nan, np.inf], 500),
         RANDOM.choice([-1e-20, 0.0, 1.0], 500),
+        RANDOM.randint(0, 50, 500).astype(np.float16),
     ],
 )
 def test_numbers_are_numbered_as_pandas_numbers_them(values):
@@ -70,6 +82,21 @@ def test_foreign_labels_keep_their_missing_values(kind):
         design = pi.build_design("y ~ g", data)
         assert (design.names[1], design.x[:, 1].tolist()) == ("gYes", [1, 0, 1])
     assert pd.isna(frames.vector(native["g"], "g")).tolist() == [False, True, False, False]
+
+
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option is deprecated")
+def test_missing_text_from_polars_is_no_level_under_the_legacy_strings_of_pandas():
+    with pd.option_context("future.infer_string", False):
+        design = pi.build_design("~ g", pl.DataFrame({"g": ["a", None, "b"]}))
+    assert (design.levels, design.n_dropped) == ({"g": ("a", "b")}, 1)
+
+
+@pytest.mark.parametrize("nested", [pl.Series([{"a": 1, "b": 2}] * 3), pl.Series(np.eye(3))])
+def test_a_nested_polars_column_is_refused_only_where_it_is_read(nested):
+    data = pl.DataFrame({"x": [1.0, 2, 4], "nested": nested})
+    assert pi.build_design("~ x", data).x[:, 1].tolist() == [1, 2, 4]
+    with pytest.raises(DataError, match="column 'nested' holds"):
+        pi.build_design("~ nested", data)
 
 
 @pytest.mark.parametrize("size", [5, 25, 62])

@@ -62,7 +62,12 @@ def _from_polars(series: Any) -> Any:
     """Without narwhals, which takes longer to wrap a short column than polars to read it."""
     polars, dtype = sys.modules["polars"], series.dtype
     if isinstance(dtype, polars.String) and PANDAS_3:
-        return pd.array(series.to_arrow() if _HAS_ARROW else series.to_numpy(), dtype="str")
+        # Under a legacy option of pandas, dtype="str" would turn a missing value into "None".
+        text = pd.StringDtype(na_value=np.nan)
+        return pd.array(series.to_arrow() if _HAS_ARROW else series.to_numpy(), dtype=text)
+    if isinstance(dtype, (polars.Struct, polars.Array)):
+        # As a matrix it would fit in no frame, even where nothing reads it.
+        return np.fromiter(series.to_list(), object, len(series))
     if isinstance(dtype, polars.Boolean) and series.null_count():
         return _tristate(series)
     if isinstance(dtype, polars.Categorical):

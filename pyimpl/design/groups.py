@@ -13,13 +13,13 @@ from pyimpl.compiled import kernel
 
 def factorize(values: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
     """``pd.factorize``. Whole numbers in a narrow range index a table, in place of hashing."""
-    low, high = values.min(), values.max()
+    low, high = float(values.min()), float(values.max())
     if -(2**52) < low <= high < 2**52 and int(high) - int(low) < 4 * len(values):
         numbers = values.astype(np.float64, order="C", copy=False).view()
         numbers.setflags(write=False)
         codes, table = np.empty(len(values), np.intp), np.zeros(int(high) - int(low) + 1, np.uint32)
         firsts = np.empty(min(len(values), len(table)), np.intp)
-        if count := _number(numbers, float(low), table, codes, firsts):
+        if count := _number(numbers, low, table, codes, firsts):
             return codes, values[firsts[:count]]
     return pd.factorize(values)
 

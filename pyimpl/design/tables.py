@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
-# Longer lists of labels are seldom asked for twice, and would fill the caches.
+# Longer lists of labels are seldom asked for twice, and would fill the cache.
 _MOST_CACHED = 1000
 # Shorter columns of doubles are copied into one block, which pandas handles faster.
 _MOST_JOINED = 2000
@@ -22,12 +22,14 @@ if PANDAS_3:
 
 def labels(names: Sequence[str]) -> pd.Index:
     """``pd.Index(names)`` for text."""
-    return _labels(tuple(names)).view() if len(names) <= _MOST_CACHED else pd.Index(list(names))
+    # Before pandas 3, an edit through one view of an index would reach all the others.
+    is_cached = PANDAS_3 and len(names) <= _MOST_CACHED
+    return _labels(tuple(names)).view() if is_cached else pd.Index(list(names))
 
 
 def categorical(codes: NDArray[Any], levels: tuple[str, ...], ordered: bool = False) -> Any:
     """Valid codes into distinct labels, -1 where missing."""
-    dtype = (_categories if len(levels) <= _MOST_CACHED else pd.CategoricalDtype)(levels, ordered)
+    dtype = pd.CategoricalDtype(labels(levels), ordered)
     return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
@@ -73,8 +75,3 @@ def _is_plain(array: Any) -> bool:
 @lru_cache(maxsize=256)
 def _labels(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(list(names))
-
-
-@lru_cache(maxsize=256)
-def _categories(levels: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(levels, ordered)
