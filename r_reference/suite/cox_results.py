@@ -96,8 +96,7 @@ PAIRS = [
         cases=lambda: {"offset-and-empty-level": _with_offset(1)},
         strategy=seeds().map(_with_offset),
         recorded_examples=0,
-        r_call="with(predict(fit, se.fit = TRUE), exp(fit) * se.fit)",
-        python_call='fit.predict(type="risk", se_fit=True).se_fit',
+        r_call="expected events, errors and the robust score test, written out in R on a coxph",
         packages=["survival"],
     ),
 ]

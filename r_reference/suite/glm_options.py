@@ -121,6 +121,7 @@ PAIRS = [
             Benchmark(
                 lambda n: _rows(cohort(1, n, missing=True), "gaussian()", "z > -1", "exclude"),
                 [200, 100_000],
+                r=tool("timed_rows", *_FILES),
             )
         ],
         r_call="glm(y ~ x, Gamma, data, subset = age > 50, na.action = na.exclude)",

@@ -192,8 +192,8 @@ PAIRS = [
         strategy=st.builds(_reported, st.sampled_from(["gamma", "weighted-lm"]), seeds()),
         recorded_examples=0,
         conditions={"aliased": Condition(python="undetermined", one_sided=_OWN_WARNING)},
-        r_call="vcov(fit); logLik(fit); confint.default(fit, level = 0.8)",
-        python_call="fit.vcov; fit.log_likelihood; fit.tidy(0.8)",
+        r_call="vcov(fit); logLik(fit); nobs(fit)",
+        python_call="fit.vcov; fit.log_likelihood; fit.nobs",
     ),
     Pair(
         "lm/future-weights",
@@ -271,8 +271,7 @@ PAIRS = [
             seeds(),
         ),
         recorded_examples=0,
-        r_call="sandwich::vcovHC(update(fit, subset = w > 0))",
-        python_call="pi.vcov_hc(fit)",
+        r_call="each sandwich from its definition, written out in R on the QR of glm or lm",
         conditions={"full leverage": Condition(python="leverage 1", one_sided=_OWN_WARNING)},
     ),
 ]

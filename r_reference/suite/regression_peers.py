@@ -1,6 +1,6 @@
 """Other Python libraries on the regressions' benchmarks, from the same frame and formula.
 
-Each is as tightly converged as four right digits need. None is a dependency.
+Each must give four right digits. None is a dependency.
 """
 
 from __future__ import annotations
@@ -80,7 +80,9 @@ def _scikit_learn(solver: str, tol: float, formula: str, data: Any, **_: Any) ->
     return {"coefficients": dict(zip(["(Intercept)", *x], found[0].tolist(), strict=True))}
 
 
+# The loose tolerance is quicker, and right to four digits in only some of the shapes.
 SCIKIT_LEARN = {
+    "scikit-learn loose lbfgs": partial(_scikit_learn, "lbfgs", 1e-6),
     "scikit-learn lbfgs": partial(_scikit_learn, "lbfgs", 1e-8),
     "scikit-learn newton-cholesky": partial(_scikit_learn, "newton-cholesky", 1e-7),
 }

@@ -49,7 +49,8 @@ fit_from_zero <- function(formula, data, weights) {
                    epsilon = 1e-14)
   fit <- fit_model(formula, data, "binomial", weights = weights, start = coef(fit))
   c(table_of(fit), list(deviance = deviance(fit), fitted = unname(fitted(fit))[1:5],
-                        converged = TRUE, r_is_worse = deviance(as_called) > deviance(fit) * 1.01))
+                        converged = fit$converged,
+                        r_is_worse = deviance(as_called) > deviance(fit) * 1.01))
 }
 
 # Where the likelihood has no maximum, the standard errors keep growing as R iterates.
