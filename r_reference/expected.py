@@ -11,7 +11,7 @@ import pandas as pd
 
 from r_reference import values
 from r_reference.errors import UsageError
-from r_reference.published import as_number, read_published, row_labels
+from r_reference.published import as_number, read_with_row_names, row_labels
 from r_reference.tables import Computed, Place, Table, TableRun
 from r_reference.tolerances import Close, Exact, Printed
 
@@ -27,7 +27,7 @@ def expected_csv(
     """
 
     def compute(_: TableRun) -> dict[Place, Computed]:
-        published = read_published(Path(path))
+        published, row_names = read_with_row_names(Path(path))
         result = values.native(python())
         if not isinstance(result, pd.DataFrame):
             columns = {column for _, column in published}
@@ -37,7 +37,7 @@ def expected_csv(
         by_cell = {}
         if isinstance(tolerance, Printed) and tolerance.decimals is None:
             by_cell = {at: replace(tolerance, decimals=n) for at, n in _decimals(published).items()}
-        cells = _cells(result, list(dict.fromkeys(row for row, _ in published)))
+        cells = _cells(result, row_names)
         return {at: Computed(value, by_cell.get(at, tolerance)) for at, value in cells.items()}
 
     return Table(
@@ -68,20 +68,16 @@ def _decimals(published: Mapping[Place, str]) -> dict[Place, int]:
     return restored
 
 
-def _cells(frame: pd.DataFrame, published_rows: list[str]) -> dict[Place, float | str]:
+def _cells(frame: pd.DataFrame, row_names: list[str]) -> dict[Place, float | str]:
     labels = values.text_labels(frame.index)
     keys = values.index_keys(frame.index)
-    if labels is None and keys is not None and sorted(keys) == sorted(published_rows):
+    if labels is None and keys is not None and sorted(keys) == sorted(row_names):
         labels = keys
     if labels is None and frame.shape[1] > 1:
         labels = row_labels([str(cell) for cell in frame.iloc[:, 0]])
         frame = frame if labels is None else frame.iloc[:, 1:]
-    if (
-        labels is None
-        and len(frame) == len(published_rows)
-        and all(map(str.isdigit, published_rows))
-    ):
-        labels = published_rows
+    if labels is None and len(frame) == len(row_names) and all(map(str.isdigit, row_names)):
+        labels = row_names
     rows = labels or [str(number) for number in range(1, len(frame) + 1)]
     cells = {
         (row, str(name)): _cell(value)

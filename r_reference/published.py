@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -24,19 +25,25 @@ _THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2},\d{3}")
 
 def read_published(path: Path) -> dict[Place, str]:
     """Each cell's text by its row and column, in the file's order."""
+    return read_with_row_names(path)[0]
+
+
+def read_with_row_names(path: Path) -> tuple[dict[Place, str], list[str]]:
+    """The cells, and the rows' names. Where the file gives none, the cells' rows count from 1."""
     with reading(Path(path), "table") as text:
         separator, (header, *rows) = _split(text)
         lowered = [name.lower() for name in header]
         if set(_LONG_FORM) <= set(lowered):
             triples = [[row[lowered.index(name)] for name in _LONG_FORM] for row in rows]
+            names = list(dict.fromkeys(row for row, _, _ in triples))
         else:
-            triples = _unfold(header, rows)
+            triples, names = _unfold(header, rows)
         cells: dict[Place, str] = {}
         for row, column, printed in triples:
             if (row, column) in cells:
                 raise ValueError(f"the cell {row} | {column} stands twice")
             cells[row, column] = printed
-        return _with_decimal_points(cells, separator)
+        return _with_decimal_points(cells, separator), names
 
 
 def _split(text: str) -> tuple[str, list[list[str]]]:
@@ -101,7 +108,9 @@ def _is_title(lines: Sequence[Sequence[str]], width: int) -> bool:
 def as_number(text: str) -> tuple[str, Decimal] | None:
     """A cell such as ``0.050`` or ``<0.001``: its sign of inequality, if any, and its digits."""
     match = _NUMBER.fullmatch(text.replace("−", "-"))
-    return match and (match[1], Decimal(match[2]))
+    if not match or Decimal(match[2]).adjusted() > sys.float_info.max_10_exp:
+        return None
+    return match[1], Decimal(match[2])
 
 
 def _is_number(text: str) -> bool:
@@ -109,23 +118,28 @@ def _is_number(text: str) -> bool:
 
 
 def row_labels(first_column: Sequence[str]) -> list[str] | None:
-    """A first column of distinct names labels the rows."""
+    """A first column of distinct names labels the rows. So do groups such as <65 and >65."""
     distinct = len(set(first_column)) == len(first_column) and all(first_column)
-    return list(first_column) if distinct and not all(map(_is_number, first_column)) else None
+    are_groups = all(cell.startswith(("<", ">")) for cell in first_column)
+    are_names = are_groups or not all(map(_is_number, first_column))
+    return list(first_column) if distinct and are_names else None
 
 
-def _unfold(header: list[str], rows: list[list[str]]) -> list[list[str]]:
-    numbers = [str(number) for number in range(1, len(rows) + 1)]
+def _unfold(header: list[str], rows: list[list[str]]) -> tuple[list[list[str]], list[str]]:
+    """A row, a column and a text for each cell; and the rows' names, if they have any."""
+    numbers: list[str] = []
     if not header[0] and all(row[0].isdigit() for row in rows):  # Row numbers, or groups 4, 6, 8
         header, numbers, rows = header[1:], [row[0] for row in rows], [row[1:] for row in rows]
     first = [row[0] for row in rows]
     labels = (row_labels(first) if len(header) > 1 else None) if header[0] else first
     start = 0 if labels is None else 1
-    return [
+    names = labels or (numbers if len(set(numbers)) == len(rows) else [])
+    triples = [
         [label, column, cell]
-        for label, row in zip(labels or numbers, rows, strict=True)
+        for label, row in zip(names or map(str, range(1, len(rows) + 1)), rows, strict=True)
         for column, cell in zip(header[start:], row[start:], strict=True)
     ]
+    return triples, names
 
 
 def _with_decimal_points(cells: dict[Place, str], separator: str) -> dict[Place, str]:

@@ -237,7 +237,7 @@ def test_a_single_column_keeps_its_heading_and_every_number(tmp_path, text):
     }
 
 
-@pytest.mark.parametrize("printed", ["(0.25)", "0.25-", "1 234.5", "1,234.5", "#DIV/0!", "1e99999"])
+@pytest.mark.parametrize("printed", ["(0.25)", "0.25-", "1 234.5", "1,234.5", "#DIV/0!", "1e400"])
 def test_a_cell_that_is_no_plain_number_says_so(printed):
     found = compare_cell(("row", "column"), printed, Computed(0.25))
     assert (found.verdict, f"{printed!r} is no plain number" in found.remark) == ("differs", True)
@@ -249,6 +249,21 @@ def test_a_cell_that_is_no_plain_number_says_so(printed):
 )
 def test_row_names_that_are_numbers_align_by_name(tmp_path, port, verdict):
     (tmp_path / "t.csv").write_text('"","n"\n"4",11\n"8",14\n')
+    table = expected_csv("t", lambda: port, tmp_path / "t.csv", Printed())
+    assert reproduce(Suite(tmp_path), table).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "port", "verdict"),
+    [
+        ("n\n14\n11\n9\n", {3: 14, 1: 11, 2: 9}, "agrees"),
+        ("n\n11\n9\n14\n", {3: 14, 1: 11, 2: 9}, "differs"),
+        (",n\n0,14\n1,11\n0,9\n", [14, 11, 9], "agrees"),
+        ("age,n\n<65,14\n>65,11\n", {">65": 11, "<65": 14}, "agrees"),
+    ],
+)
+def test_rows_align_by_name_only_where_the_file_names_them(tmp_path, text, port, verdict):
+    (tmp_path / "t.csv").write_text(text)
     table = expected_csv("t", lambda: port, tmp_path / "t.csv", Printed())
     assert reproduce(Suite(tmp_path), table).verdict == verdict
 
