@@ -148,3 +148,9 @@ def test_results_inside_main_are_compared(compare, half, status):
     )
     finished = compare("n <- 5; half <- n / 2", port)
     assert (finished.status, "0 not run" in finished.text) == (status, True)
+
+
+def test_a_variable_inside_main_does_not_stand_in_for_a_wrong_result(compare):
+    port = "def main():\n    total = 3\n    return total + 1\n\ntotal = main()"
+    finished = compare("total <- 3", port)
+    assert (finished.status, "First to diverge: total" in finished.text) == (1, True)

@@ -76,7 +76,8 @@ def _run(script: Path) -> dict[str, Any]:
         closing = {line for scope in scopes for line in _closing_lines(scope.body)}
         if stop.code or not closing.issuperset(lines):
             raise RuntimeError(f"it exits on line {lines[-1]}") from None
-    return vars(main) | {name: value for frame in in_main for name, value in frame.f_locals.items()}
+    # After `total = main()`, the result is the top-level variable, not main's own of that name.
+    return {name: value for frame in in_main for name, value in frame.f_locals.items()} | vars(main)
 
 
 def _watch_main(tree: ast.Module, script: Path) -> list[FrameType]:
