@@ -12,7 +12,7 @@ from r_reference.fuzz import for_examples
 from r_reference.pairs import Case, Pair, Values
 from r_reference.recordings import Recording
 from r_reference.sides import r_versions, run_r
-from r_reference.staleness import FOUND, GENERATED, stamped
+from r_reference.staleness import FOUND, GENERATED, opened_by, stamped
 from r_reference.suites import Suite
 
 # Hypothesis begins with its simplest inputs, so a wider draw is thinned out.
@@ -36,8 +36,9 @@ def _ask_r(suite: Suite, pair: Pair, session: RSession, add: Sequence[Case]) -> 
     cases = list((by_id | {case.id: case for case in named}).values())
     if not cases:
         raise UsageError(f"pair {pair.name} has no cases and no strategy")
+    files = opened_by(pair)
     outcomes = [(case, run_r(session, pair, suite.resolve(case.inputs))) for case in cases]
-    return stamped(suite, pair, versions, outcomes)
+    return stamped(suite, pair, versions, outcomes, files)
 
 
 def _examples(pair: Pair) -> list[Case]:

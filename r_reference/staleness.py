@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,38 +19,55 @@ GENERATED = "example-"
 FOUND = "fuzz-"
 """The prefix of recorded cases that fuzzing found."""
 _FILE = "file:"
+_TEXT_OR_COMMENT = re.compile(r"""((["'`])(?:\\.|[^\\])*?\2)|#[^\n]*""", re.DOTALL)
 _OPENS = re.compile(
-    r"""\b(?:source|load|dget|fread|read[\w.]*)\(\s*(?:\w+\s*=\s*)?["']([^"'\n]{1,255})["']"""
+    r"\b(?:source|load|dget|fread|read[\w.]*)\("
+    r"""(?:[^()]*?\bfile\s*=|\s*\w+\s*=)?\s*(["'])(.+?)\1"""
 )
 
 
 def stamped(
-    suite: Suite, pair: Pair, versions: Mapping[str, str], cases: Sequence[tuple[Case, Outcome]]
+    suite: Suite,
+    pair: Pair,
+    versions: Mapping[str, str],
+    cases: Sequence[tuple[Case, Outcome]],
+    files_before: Collection[tuple[Path, int]] = (),
 ) -> Recording:
-    """R's outcomes, with the checksums of the code and data behind them."""
+    """R's outcomes, with the checksums of the code and data behind them.
+
+    ``files_before`` is ``opened_by(pair)`` before R ran. What R has written since is no input.
+    """
     datasets = _dataset_checksums(suite, [case for case, _ in cases])
-    for path in _opened_by(pair.r_function.source):
+    for path, _ in sorted(opened_by(pair).intersection(files_before)):
         place = Path(os.path.relpath(path, Path(suite.folder).resolve())).as_posix()
         datasets[_FILE + place] = _file_checksum(path)
     return Recording(pair.name, pair.r_function.checksum, versions, datasets, cases)
 
 
-def _opened_by(code: str) -> list[Path]:
-    """The files that R code names as in ``source("model.R")``, and those that these name."""
-    found: list[Path] = []
-    pending = _OPENS.findall(code)
+def opened_by(pair: Pair) -> set[tuple[Path, int]]:
+    """The files that the R code names as in ``source("model.R")``, and those that these name.
+
+    Each comes with the time of its last change.
+    """
+    found: set[Path] = set()
+    pending = [pair.r_function.source]
     while pending:
-        path = Path(pending.pop()).resolve()
-        if path.is_file() and path not in found:
-            found.append(path)
-            if path.suffix.lower() == ".r":
-                pending += _OPENS.findall(path.read_text(encoding="utf-8", errors="replace"))
-    return sorted(found)
+        for _, name in _OPENS.findall(_TEXT_OR_COMMENT.sub(r"\1", pending.pop())):
+            # Path.is_file raises where the text is too long to be a name.
+            if os.path.isfile(name) and (path := Path(name).resolve()) not in found:
+                found.add(path)
+                if path.suffix.lower() == ".r":
+                    pending.append(path.read_text(encoding="utf-8", errors="replace"))
+    return {(path, path.stat().st_mtime_ns) for path in found}
 
 
 def _file_checksum(path: Path) -> str:
     """The same for either line ending, which git may change on checkout."""
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while lines := file.readlines(2**20):
+            digest.update(b"".join(lines).replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
 
 
 def _dataset_checksums(suite: Suite, cases: Sequence[Case]) -> dict[str, str]:

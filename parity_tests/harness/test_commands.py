@@ -258,3 +258,26 @@ def test_a_file_that_the_r_code_reads_makes_the_recording_stale(
     assert "which the R code reads, has changed" in rparity("verify").text
     (project / file).unlink()
     assert rparity("verify").status == 0
+
+
+READING = '''
+from r_reference import Exact, Pair
+CODE = """
+# source("old.R")
+writeLines("2", "scratch.txt")
+if (FALSE) read.csv(text = "%s")
+k <- read.csv(comment.char = "#", file = "Ann's.csv")$k
+k * x + 0 * length(readLines("scratch.txt"))
+""" % ("\\u00e9" * 200)
+test_scaled = Pair("scaled", lambda x: 2 * x, CODE, Exact(), cases={"one": {"x": 1}})
+'''
+
+
+def test_only_the_files_that_the_r_code_takes_in_are_watched(rparity, project):
+    for name in ("old.R", "scratch.txt", "Ann's.csv"):
+        (project / name).write_text("k\n2\n")
+    (project / "scaled.py").write_text(READING)
+    assert run_pytest("--parity=record", "scaled.py").returncode == 0
+    for name, status in ("old.R", 0), ("scratch.txt", 0), ("Ann's.csv", 1):
+        (project / name).write_text("k\n3\n")
+        assert rparity("verify", "--suite", "scaled.py").status == status, name
