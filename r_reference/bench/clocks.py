@@ -19,7 +19,7 @@ from r_reference.errors import RError
 from r_reference.pairs import Outcome, RFunction, Values
 from r_reference.sides import named
 
-_MIN_RUNS, _MAX_RUNS = 3, 7
+_MIN_RUNS, _MAX_RUNS = 3, 5
 _ENOUGH_SECONDS = 0.5
 # Short calls are timed in a loop this long, since R's own clock counts milliseconds.
 _BATCH_SECONDS = 0.04

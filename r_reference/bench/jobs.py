@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 
 from r_reference.bench.pairs import (
     AnswersDifferError,
@@ -16,7 +16,7 @@ from r_reference.bench.pairs import (
 )
 from r_reference.bench.tables import time_table
 from r_reference.bench.timings import Growth, Timing
-from r_reference.bridge import shared_session
+from r_reference.bridge import RSession
 from r_reference.errors import NO_ANSWER, MissingPackageError
 from r_reference.pairs import Benchmark, Pair
 from r_reference.suites import Suite
@@ -42,11 +42,11 @@ class Choice:
 
 def timing_jobs(choice: Choice) -> Iterator[tuple[str, Callable[[], Timing]]]:
     def job(
-        name: str, size: int | None, measure: Callable[..., Timing]
+        name: str, size: int | None, measure: Callable[..., Timing], packages: Sequence[str] = ()
     ) -> tuple[str, Callable[[], Timing]]:
         def guarded() -> Timing:
             try:
-                return measure(size, shared_session(), choice.patience)
+                return measure(size, _session_for(*packages), choice.patience)
             except AnswersDifferError as error:
                 return Timing(name, size, None, problem=str(error))
             except (MissingPackageError, ImportError, *NO_ANSWER) as error:
@@ -60,10 +60,16 @@ def timing_jobs(choice: Choice) -> Iterator[tuple[str, Callable[[], Timing]]]:
                 # A named case has only its own size.
                 for size in choice.sizes(benchmark.sizes) if item.benchmarks else benchmark.sizes:
                     measure = partial(time_pair, suite, item, benchmark)
-                    yield job(label(item, benchmark), size, measure)
+                    yield job(label(item, benchmark), size, measure, item.packages)
         elif choice.label == "*":
             for count in choice.sizes(item.benchmark.replicates) if item.benchmark else [None]:
                 yield job(item.name, count, partial(time_table, suite, item))
+
+
+@lru_cache(maxsize=1)
+def _session_for(*packages: str) -> RSession:
+    """A fresh R for other packages, since all that is loaded slows its garbage collector."""
+    return RSession()
 
 
 def growth_jobs(choice: Choice) -> Iterator[tuple[str, Callable[[], Growth]]]:

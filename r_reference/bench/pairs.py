@@ -67,14 +67,16 @@ def time_pair(
                 peers[name] = _peer_seconds(peer, pair, in_r, patience) * scale
             except ParityError as error:
                 notes.append(f"peer {name} is left out: {error}")
+        large = size >= benchmark.sizes[-1]
+        r_fits = large and r_size == size and r_seconds < patience
         return Timing(
             label(pair, benchmark),
             size,
             benchmark.target if size == benchmark.sizes[-1] else Benchmark.DEFAULT_TARGET,
             python_seconds=seconds,
             r_seconds=r_seconds * scale,
-            python_peak_bytes=python_peak_bytes(call) if seconds < patience else None,
-            r_peak_bytes=in_r.peak_bytes() if r_seconds < patience and r_size == size else None,
+            python_peak_bytes=python_peak_bytes(call) if large and seconds < patience else None,
+            r_peak_bytes=in_r.peak_bytes() if r_fits else None,
             peer_seconds=peers,
             notes=notes,
         )
