@@ -52,6 +52,14 @@ def test_polynomial_contrasts_are_the_tabulated_ones():
     assert_allclose(polynomial_contrasts(4)[0], table / np.sqrt([20, 4, 20]))
 
 
+def test_levels_that_share_a_polynomial_contrast_share_its_last_bit():
+    cubic = polynomial_contrasts(7)[0][:, 2]
+    assert_array_equal(cubic / cubic.max(), [-1, 1, 1, 0, -1, -1, 1])
+    widest = polynomial_contrasts(95)[0]
+    assert_array_equal(widest[::-1], widest * (-1) ** np.arange(1, 95))
+    assert_allclose(widest.T @ widest, np.eye(94), atol=1e-14)
+
+
 def test_b_splines_without_knots_are_bernstein_polynomials():
     assert_allclose(
         pi.build_design("~ 0 + bs(x, intercept = TRUE)", {"x": [0, 0.5, 1]}).x[1],

@@ -78,12 +78,17 @@ def polynomial_basis(x: Floats, degree: int, *, raw: bool = False) -> Polynomial
 def polynomial_contrasts(count: int) -> tuple[Floats, tuple[str, ...]]:
     """R's ``contr.poly``: one row per level, and the columns' names.
 
-    The eigenvectors of the discrete Chebyshev polynomials' Jacobi matrix hold their values at
-    the levels, and stay accurate at degrees where a recurrence would not.
+    The discrete Chebyshev polynomials are found in whole numbers. Levels that share a value then
+    share its last bit too, on every machine, so a tree cannot cut between them.
     """
     if count > MAX_ORDERED_LEVELS:
         raise DataError(f"an ordered factor may have {MAX_ORDERED_LEVELS} levels; got {count}")
-    k = np.arange(1.0, count)
-    vectors = np.linalg.eigh(np.diag(k / 2 * np.sqrt((count**2 - k**2) / (4 * k**2 - 1)), -1))[1]
+    line = np.arange(1 - count, count, 2).astype(object)
+    previous, current, table = line**0, line, np.empty((count - 1, count))
+    for k, row in enumerate(table, 1):
+        squares = current * current
+        row[:] = np.sign(current) * np.sqrt((squares / squares.sum()).astype(np.float64))
+        following = (2 * k + 1) * line * current - k * (count**2 - k**2) * previous
+        previous, current = current, following // (k + 1)
     names = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count)))
-    return (vectors * np.sign(vectors[0]))[1:].T, names[: count - 1]
+    return table.T, names[: count - 1]

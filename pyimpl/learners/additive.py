@@ -43,10 +43,18 @@ class _AdditiveModel:
 def fit_additive(
     training: Training, new_x: Floats, stream: RStream, *, deg_gam: float = 2.0, cts_num: int = 4
 ) -> Fitted:
-    """Smooth each column that has over ``cts_num`` values; keep the others straight."""
+    """Smooth each column that has over ``cts_num`` values; keep the others straight.
+
+    An ordered factor with that many is smoothed over its levels' positions.
+    """
     training.require_weight("gam")
     family, link = codes(training)
-    coding = Coding.with_intercept(training.factors)
+    unsmoothed = [
+        factor
+        for factor in training.factors
+        if factor.kind != "ordered" or len(np.unique(training.x[:, factor.column])) <= cts_num
+    ]
+    coding = Coding.with_intercept(unsmoothed)
     training = coding.expand(training)
     raw, varying = by_column(training.x), varying_columns(training.x)
     curved = np.array([len(np.unique(raw[j])) > cts_num for j in varying], dtype=bool)

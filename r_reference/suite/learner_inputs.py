@@ -241,6 +241,14 @@ def one_new_level(band: pd.Series) -> pd.Series:
     return band.cat.add_categories("d").mask(is_new, "d")
 
 
+def five_levels(band: pd.Series) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(band.index % 5, list("abcde")))
+
+
+def five_ordered_levels_of_six(band: pd.Series) -> pd.Series:
+    return five_levels(band).cat.set_categories(list("abxcde"), ordered=True)
+
+
 def one_word_among_new_rows(band: pd.Series) -> pd.Series:
     return pd.Series(["c"] * _NEW_ROWS) if len(band) == _NEW_ROWS else band.astype(str)
 

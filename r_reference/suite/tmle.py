@@ -15,6 +15,7 @@ from r_reference.pairs import Values
 from r_reference.strategies import SCALINGS, WEIGHTINGS, seeds
 from r_reference.suite import tmle_calls as calls
 from r_reference.suite.common import tool
+from r_reference.suite.restated import restatable
 from r_reference.suite.tmle_calls import SEVEN, THREE, case, inputs, libraries, study
 from r_reference.suite.tmle_timings import (
     PAPER_FORMULAS,
@@ -280,6 +281,23 @@ def _learner_cases(library: Sequence[str], *, prescreen: bool = False) -> list[C
     ]
 
 
+def _tree_cases() -> list[Case]:
+    data = study(8, 120)
+    data["stage"] = pd.Categorical.from_codes(
+        (data["age"] // 4 % 4).astype(int), list("abcd"), True
+    )
+    chosen: dict[str, Any] = libraries(["SL.smallForest"]) | LEGACY | {"evalatt": False}
+    ordered = case("ordered-factor", data, ["z", "group", "stage"], CONTINUOUS, **chosen)
+    # The tabulated contrasts of four levels, which R's own miss in their last bits.
+    table = np.array([[-3, 1, -1], [-1, -1, 3], [1, -1, -3], [3, 1, 1]])
+    contrasts = np.sign(table) * np.sqrt(table**2 / [20, 4, 20])
+    names = ["stage.L", "stage.Q", "stage.C"]
+    data[names] = contrasts[data["stage"].cat.codes]
+    exact = inputs(data, ["z", "group", *names], CONTINUOUS, **chosen)
+    restated = Case("ordered-factor-restated", {**ordered.inputs, "in_r": exact})
+    return [*_learner_cases(_TREES), ordered, restated]
+
+
 def _gam_on_few_missing(given: Values, _outputs: Values) -> bool:
     lost = (given["data"]["seen"] == 0).sum() if "delta" in given["columns"] else 0
     return bool(0 < lost < 10) and "SL.gam" in given["options"]["g_delta_sl_library"]
@@ -391,13 +409,17 @@ PAIRS = [
             on_papers_data("three learners", (200, 1000), 40, **libraries(THREE), **LEGACY)
         ],
     ),
-    _pair(
-        "trees",
-        'q_sl_library=["SL.rpart", "SL.randomForest"]',
-        cases=partial(_learner_cases, _TREES),
-        benchmarks=[on_papers_data("", (200, 5000), **libraries(_TREES), **LEGACY, evalatt=False)],
-        strategy=_with_learners(["SL.rpart", "SL.smallForest"]),
-        packages=["tmle", "SuperLearner", "rpart", "randomForest"],
+    restatable(
+        _pair(
+            "trees",
+            'q_sl_library=["SL.rpart", "SL.randomForest"]',
+            cases=_tree_cases,
+            benchmarks=[
+                on_papers_data("", (200, 5000), **libraries(_TREES), **LEGACY, evalatt=False)
+            ],
+            strategy=_with_learners(["SL.rpart", "SL.smallForest"]),
+            packages=["tmle", "SuperLearner", "rpart", "randomForest"],
+        )
     ),
     _pair(
         "smoothers",

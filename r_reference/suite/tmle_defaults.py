@@ -69,8 +69,8 @@ PAIRS = [
         ),
         recorded_examples=0,
         packages=["tmle"],
-        r_call="tmle(y, a, w, automate = TRUE)",
-        python_call="pi.tmle(y, a, w, automate=True)",
+        r_call="tmle:::.setV(size), and the effective size written out in R",
+        python_call="folds_for(effective_size(a)), within pi.tmle(y, a, w, automate=True)",
     ),
     Pair(
         "tmle/defaults",
