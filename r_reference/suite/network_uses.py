@@ -111,7 +111,7 @@ PAIRS = [
         python_call='pi.pdag2dag(network.set_arc("A", "B"), ordering)',
     ),
     Pair(
-        "bnlearn/simulation",
+        "network/simulation",
         _simulated,
         tool("simulated", *_FILES),
         Close(1e-8, 1e-9, reason=SQUARES),
@@ -135,7 +135,7 @@ PAIRS = [
         python_call="fit.simulate(n, seed=1)",
     ),
     Pair(
-        "bnlearn/two-factors",
+        "network/two-factors",
         _two_factors,
         tool("two_factors", *_FILES),
         {"statistic": Close(1e-8, reason=SUMS, scale=lambda r: 1.0), "df": Exact()},
@@ -143,11 +143,11 @@ PAIRS = [
         strategy=st.builds(_factors_and_numbers, seeds(), st.integers(2, 3), st.integers(1, 3)),
         recorded_examples=2,
         packages=["bnlearn"],
-        r_call="logLik(bn.fit(graph, data), data)",
+        r_call="ci.test(factors)$statistic + 2 * (logLik(xy) - logLik(x) - logLik(y) + logLik(z))",
         python_call='pi.ci_test("smoke", "race", "bwt", data=births)',
     ),
     Pair(
-        "bnlearn/averaging",
+        "network/averaging",
         _averaged,
         tool("strongest_first", *_FILES),
         Exact(),
@@ -156,7 +156,7 @@ PAIRS = [
         recorded_examples=3,
         packages=["bnlearn"],
         conditions={"dropped": Condition(r="would close a cycle", python="would close a cycle")},
-        r_call='set.arc(network, "A", "B")',
+        r_call="for (i in order(-strength)) network <- set.arc(network, from[i], to[i])",
         python_call="pi.averaged_network(strength)",
     ),
 ]
