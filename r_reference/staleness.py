@@ -53,8 +53,8 @@ def opened_by(pair: Pair) -> set[tuple[Path, int]]:
     pending = [pair.r_function.source]
     while pending:
         for _, name in _OPENS.findall(_TEXT_OR_COMMENT.sub(r"\1", pending.pop())):
-            # Path.is_file raises where the text is too long to be a name.
-            if os.path.isfile(name) and (path := Path(name).resolve()) not in found:
+            is_file = os.path.isfile(name)  # noqa: PTH113 (Path's raises on an overlong name)
+            if is_file and (path := Path(name).resolve()) not in found:
                 found.add(path)
                 if path.suffix.lower() == ".r":
                     pending.append(path.read_text(encoding="utf-8", errors="replace"))
