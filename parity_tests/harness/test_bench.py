@@ -94,7 +94,14 @@ def test_only_peers_that_give_the_answer_count(bench):
     finished, (timing,) = bench("timings", "spread", "--small", "--label", "")
     assert list(timing["peer_seconds"]) == ["right", "in R"]
     assert "peer wrong is left out: sd differs" in finished.text
-    assert "peer mute is left out" in finished.text
+    assert timing["peers_not_run"] == ["mute"]
+
+
+def test_two_missing_answers_are_not_timed(bench, suite, edit):
+    edit(suite, "np.std(x, ddof=1)", "np.nan")
+    edit(suite, 'sd(x))", CLOSE', 'NA_real_)", CLOSE')
+    _, (timing,) = bench("timings", "plain")
+    assert timing["problem"] == "no value was compared"
 
 
 def test_a_wrong_answer_is_not_timed(bench, suite, edit):

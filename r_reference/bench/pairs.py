@@ -13,7 +13,7 @@ from r_reference.bridge import RSession
 from r_reference.compare import compare_values
 from r_reference.errors import ParityError
 from r_reference.pairs import Benchmark, Case, Pair, RFunction, Values
-from r_reference.results import Verdict
+from r_reference.results import Verdict, any_evidence
 from r_reference.sides import judge, r_versions, run_port
 from r_reference.suites import Suite
 
@@ -28,7 +28,10 @@ class AnswersDifferError(ParityError):
 
 
 def benchmarks_of(suite: Suite, pair: Pair) -> Sequence[Benchmark]:
-    """A pair that declares no benchmark is timed on its longest case that the port answers."""
+    """A pair that declares no benchmark is timed on its longest case that the port answers.
+
+    That has no target, since the sides of a case may compute more than a user's call does.
+    """
     if pair.benchmarks:
         return pair.benchmarks
     cases = [Case(case.id, suite.resolve(case.inputs)) for case in pair.named_cases()]
@@ -56,7 +59,7 @@ def time_pair(
     r_size = min(size, benchmark.r_size or size)
     scale = size / r_size
     notes = [] if r_size == size else [f"R ran {r_size} of {size}, and its time is scaled"]
-    peers = {}
+    peers, absent = {}, []
     with one_quiet_thread():
         in_r = agreeing_call(suite, checked, benchmark.inputs(r_size), session)
         r_seconds = in_r.seconds(patience)
@@ -65,19 +68,24 @@ def time_pair(
         for name, peer in benchmark.peers.items():
             try:
                 peers[name] = _peer_seconds(peer, pair, in_r, patience) * scale
-            except ParityError as error:
+            except AnswersDifferError as error:
                 notes.append(f"peer {name} is left out: {error}")
+            except ParityError as error:
+                notes.append(f"peer {name} did not run: {error}")
+                absent.append(name)
         large = size >= benchmark.sizes[-1]
+        target = benchmark.target if large else Benchmark.DEFAULT_TARGET
         r_fits = large and r_size == size and r_seconds < patience
         return Timing(
             label(pair, benchmark),
             size,
-            benchmark.target if size == benchmark.sizes[-1] else Benchmark.DEFAULT_TARGET,
+            target if pair.benchmarks else None,
             python_seconds=seconds,
             r_seconds=r_seconds * scale,
             python_peak_bytes=python_peak_bytes(call) if large and seconds < patience else None,
             r_peak_bytes=in_r.peak_bytes() if r_fits else None,
             peer_seconds=peers,
+            peers_not_run=absent,
             notes=notes,
         )
 
@@ -102,9 +110,12 @@ def agreeing_call(suite: Suite, pair: Pair, inputs: Values, session: RSession) -
     """R's call on these inputs, once the port has given the same answer."""
     r_versions(session, pair)
     in_r = RCall(session, pair.r_function, suite.resolve(inputs), pair.packages)
-    for found in judge(suite, pair, Case("benchmark", in_r.inputs), in_r.outcome):
+    comparisons = judge(suite, pair, Case("benchmark", in_r.inputs), in_r.outcome)
+    for found in comparisons:
         if found.verdict is Verdict.DIFFERS:
             raise AnswersDifferError(f"{found.output} differs: {found.describe()}")
+    if not any_evidence(comparisons):
+        raise AnswersDifferError("no value was compared")
     return in_r
 
 

@@ -35,7 +35,7 @@ def time_table(
             return timing
         work = table.benchmark.in_r(replicates)
         r_seconds = sum(_r_seconds(suite, each, session, patience) for each in work)
-    last = replicates == table.benchmark.replicates[-1]
+    last = replicates >= table.benchmark.replicates[-1]
     pairs = ", ".join(dict.fromkeys(each.pair for each in work))
     return replace(
         timing,

@@ -13,7 +13,7 @@ TIME_GROWTH_LIMIT, MEMORY_GROWTH_LIMIT = 13.0, 11.0
 class Timing:
     """Median CPU seconds on one thread. ``problem`` says why there are none.
 
-    A table that R has no code for has neither R's time nor a target.
+    Only a declared benchmark has a target. A table that R has no code for has no time in R.
     """
 
     name: str
@@ -24,6 +24,7 @@ class Timing:
     python_peak_bytes: int | None = None
     r_peak_bytes: int | None = None
     peer_seconds: dict[str, float] = field(default_factory=dict)
+    peers_not_run: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problem: str = ""
 

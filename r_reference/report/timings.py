@@ -37,7 +37,7 @@ def _timing_row(timing: Timing) -> list[object]:
     def shown(number: float | None, spec: str, unit: float = 1) -> str:
         return "-" if number is None else format(number / unit, spec)
 
-    peer = timing.fastest_peer
+    peer, absent = timing.fastest_peer, timing.peers_not_run
     return [
         timing.name,
         shown(timing.size, ",.0f"),
@@ -48,5 +48,5 @@ def _timing_row(timing: Timing) -> list[object]:
         shown(timing.ratio, ".1f"),
         shown(timing.target, "g"),
         f"{peer[1]:.1f}x {peer[0]}" if peer else "",
-        _MET[timing.met],
+        _MET[timing.met] + (", but a peer did not run" if timing.met and absent else ""),
     ]
