@@ -115,7 +115,7 @@ TABLES = [
         published=_TABLE_2,
         compute=_simulation_study,
         simulated=True,
-        benchmark=TableBenchmark([10, 200], _cohorts_in_r),
+        benchmark=TableBenchmark([10, 100], _cohorts_in_r),
     ),
     Table(
         "msm/3",
