@@ -97,6 +97,7 @@ PAIRS = [
         strategy=seeds().map(_with_offset),
         recorded_examples=0,
         r_call="expected events, errors and the robust score test, written out in R on a coxph",
+        python_call='fit.predict(type="expected", se_fit=True); fit.tests()',
         packages=["survival"],
     ),
 ]

@@ -272,6 +272,7 @@ PAIRS = [
         ),
         recorded_examples=0,
         r_call="each sandwich from its definition, written out in R on the QR of glm or lm",
+        python_call="pi.vcov_hc(fit); pi.vcov_cl(fit, cluster=site)",
         conditions={"full leverage": Condition(python="leverage 1", one_sided=_OWN_WARNING)},
     ),
 ]

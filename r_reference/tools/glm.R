@@ -76,9 +76,3 @@ model_residuals <- function(...) {
   c(sapply(kinds, function(kind) unname(residuals(fit, kind)), simplify = FALSE),
     list(leverage = unname(hatvalues(fit)), rounding = rounding_factor(fit)))
 }
-
-fastglm_table <- function(formula, data, family) {
-  x <- model.matrix(as.formula(formula), data)
-  fit <- fastglm::fastglm(x, data[[all.vars(as.formula(formula))[1]]], get(family)(), method = 2)
-  list(coefficients = setNames(coef(fit), colnames(x)))
-}
