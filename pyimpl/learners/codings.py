@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyimpl.design.polynomials import polynomial_contrasts
+from pyimpl.design.polynomials import MAX_ORDERED_LEVELS, polynomial_contrasts
 from pyimpl.estimates import Floats
-from pyimpl.learners.interface import Factor, Model, Training
+from pyimpl.learners.interface import Factor, Kind, Model, Training
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,18 @@ class Coding:
     def without_intercept(cls, factors: Sequence[Factor]) -> Coding:
         """R's ``~ . - 1``: the first factor keeps all its levels; ordered ones get polynomials."""
         tables = {factor.column: np.eye(factor.levels) for factor in factors[:1]}
-        for factor in factors[1:]:
-            tables[factor.column] = np.eye(factor.levels)[1:]
-            if factor.kind == "ordered" and factor.levels > 1:
-                tables[factor.column] = polynomial_contrasts(factor.levels)[0].T
+        return cls(
+            tables | {column: _contrasts(count, kind) for column, count, kind in factors[1:]}
+        )
+
+    @classmethod
+    def for_products(cls, training: Training) -> Coding:
+        """R's own contrasts of the levels in use, which decide the mean of a pair never seen."""
+        tables = {}
+        for column, count, kind in training.factors:
+            used = np.unique(training.x[:, column]).astype(np.int64)
+            tables[column] = np.zeros((len(used) - 1, count))
+            tables[column][:, used] = _contrasts(len(used), kind)
         return cls(tables)
 
     @classmethod
@@ -65,6 +73,12 @@ class Coding:
     def before(self, model: Model) -> Model:
         """From a model of the new columns, one of the covariates."""
         return _Coded(self, model) if self.tables else model
+
+
+def _contrasts(count: int, kind: Kind) -> Floats:
+    if kind == "ordered" and count <= MAX_ORDERED_LEVELS:
+        return polynomial_contrasts(count)[0].T
+    return np.eye(count)[1:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,13 @@ class _Terms:
         products = [tuple(row_of[i, j] for j in mains[b] for i in mains[a]) for a, b in crossed]
         return [*mains, *products], [*margins, *crossed]
 
+    def in_formula_order(self, covariates: Sequence[int]) -> _Terms:
+        """With the products term by term, as in R, so that the same ones are aliased."""
+        groups, _ = self.by_covariate(covariates)
+        mains = 1 + len(self.columns)
+        pairs = [self.pairs[row - mains] for rows in groups or () for row in rows if row >= mains]
+        return self if groups is None else _Terms(self.columns, self.centres, pairs)
+
 
 @dataclass(frozen=True, eq=False)
 class _LinearModel:
@@ -105,9 +112,11 @@ def fit_glm(training: Training, new_x: Floats, stream: RStream, *, products: boo
     """``SL.glm`` and ``SL.glm.interaction``. An aliased column counts for nothing."""
     training.require_weight("glm")
     family, link = codes(training)
-    coding = Coding.with_intercept(training.factors)
-    training = coding.expand(training)
+    coding = _coding(training, products)
+    covariates, training = coding.owners(training.x.shape[1]), coding.expand(training)
     terms = _Terms.of(training.x, products)
+    if products and coding.tables:
+        terms = terms.in_formula_order(covariates)
     fit = fit_arrays(terms.design(training.x), training.y, family=family, weights=training.weights)
     if products and np.isnan(fit.coefficients[: 1 + len(terms.columns)]).any():
         # Centred products would bring an aliased column back in, where new rows could tell.
@@ -125,7 +134,7 @@ def fit_step(
 ) -> Fitted:
     """``SL.step`` and ``SL.step.interaction``, from the main terms. As in R, weights are unused."""
     family, link = codes(training)
-    coding = Coding.with_intercept(training.factors)
+    coding = _coding(training, products)
     x = coding(training.x)
     terms = _Terms.of(x, products)
     xt = terms.design(x)
@@ -135,6 +144,10 @@ def fit_step(
     coefficients = np.zeros(len(xt))
     coefficients[list(chosen)] = _without_aliased(fit.coefficients)
     return Fitted.at(new_x, coding.before(_LinearModel(terms, coefficients, link)))
+
+
+def _coding(training: Training, products: bool) -> Coding:
+    return Coding.for_products(training) if products else Coding.with_intercept(training.factors)
 
 
 def _without_aliased(coefficients: Floats) -> Floats:

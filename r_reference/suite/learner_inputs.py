@@ -236,6 +236,26 @@ def recoded(id: str, name: str, recode: Callable[[pd.Series], pd.Series], **opti
     return make
 
 
+def empty_cell(name: str) -> Case:
+    """No training row has the first new row's pair of levels, so the contrasts decide its mean."""
+    inputs = simulated(name, 1, 90, "gaussian", {}, columns=1, extra="factors")
+    for frame in (inputs["x"], inputs["newx"]):
+        frame["band"] = frame["band"].cat.as_ordered()
+        frame["turn"] = frame["turn"].cat.set_categories(list("xbca"))
+    x, first = inputs["x"], inputs["newx"].iloc[0]
+    kept = ((x["band"] != first["band"]) | (x["turn"] != first["turn"])).to_numpy()
+    y = inputs["y"] + 2 * (x["band"].cat.codes * x["turn"].cat.codes).to_numpy()
+    rows = {"x": x[kept].reset_index(drop=True), "y": y[kept], "weights": inputs["weights"][kept]}
+    return Case("empty-cell", {**inputs, **rows})
+
+
+def sparse_table() -> Case:
+    """So many products are aliased that their order decides which are kept."""
+    inputs = simulated("SL.glm.interaction", 2, 40, "gaussian", {}, columns=2, extra="levels")
+    frames = {key: inputs[key][["ward", "x", "grade", "sex"]] for key in ("x", "newx")}
+    return Case("sparse-table", {**inputs, **frames})
+
+
 def one_new_level(band: pd.Series) -> pd.Series:
     is_new = (band.index == 0) & (len(band) == _NEW_ROWS)
     return band.cat.add_categories("d").mask(is_new, "d")
