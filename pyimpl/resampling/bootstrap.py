@@ -178,7 +178,9 @@ def _pick(units: int, stream: RStream) -> Rows:
 
 
 def _on_frame(statistic: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, rows: Rows) -> Any:
-    return statistic(frame.take(rows).reset_index(drop=True))
+    resample = frame.take(rows)
+    resample.index = pd.RangeIndex(len(rows))
+    return statistic(resample)
 
 
 class _OfClusters:
