@@ -139,17 +139,16 @@ def test_q_tells_the_biased_methods_from_the_valid_ones(data):
     for methods in (["CaT"], ["CaT", "CaT"], ["CaT", "aT"]):
         with pytest.raises(ArgumentError):
             result.heterogeneity(methods)
-    assert run(data, cluster="practice").heterogeneity().p_value == result.heterogeneity().p_value
+    assert result.heterogeneity(["IV", "CF"]).terms == ("IV", "CF")
     with pytest.raises(ArgumentError, match="joint bootstrap"):
         run(data).heterogeneity(as_published=True)
 
 
-def test_q_counts_twins_once(data):
+def test_without_a_bootstrap_q_refuses_twins(data):
     result = run(data)
-    assert result.heterogeneity(["CaT", "IV", "CF"]).terms == ("CaT", "IV")
     assert result.heterogeneity(["CaT", "CF"]).terms == ("CaT", "CF")
-    with pytest.raises(DataError, match="IV and CF rest on the same assumptions"):
-        result.heterogeneity(["IV", "CF"])
+    with pytest.raises(ArgumentError, match="CF and IV share nearly all their noise"):
+        result.heterogeneity(["CaT", "IV", "CF"])
     equal_arms = run(data.assign(x=np.arange(len(data)) % 2), methods=["CaT", "PSM", "DiD"])
     assert equal_arms.n_matched == equal_arms.n
     assert equal_arms.heterogeneity().terms == ("CaT", "DiD")

@@ -96,6 +96,37 @@ def test_q_holds_its_level_under_correlation_where_equation_9_does_not():
     assert rates["equation 9"] > 0.05 + 3 * np.sqrt(0.05 * 0.95 / 2000)
 
 
+def test_q_holds_its_level_through_the_cluster_bootstrap():
+    def rejections(stream):
+        data = unequal_practices(50, stream)
+        result = analyse(data, methods=["CaT", "IV", "DiD"], replicates=40, seed=stream)
+        return {"default": result.heterogeneity().p_value < 0.05}
+
+    run = pi.monte_carlo(rejections, 250 * SCALE, seed=1)
+    assert_near(run.performance(0)["mean"], 0.05, len(run))
+
+
+def default_q_rejections(draw, methods):
+    def rejections(stream):
+        result = analyse(draw(stream), methods=methods, replicates=30, seed=stream)
+        sets = {"default set": None, "CaT, PSM": ["CaT", "PSM"]}
+        return {name: result.heterogeneity(each).p_value < 0.05 for name, each in sets.items()}
+
+    return pi.monte_carlo(rejections, 250 * SCALE, seed=1).performance(0)["mean"]
+
+
+def test_q_of_the_default_set_holds_its_level_on_the_papers_cohorts():
+    methods = ["CaT", "PSM", "IV", "DiD", "POA-IV"]
+    rates = default_q_rejections(lambda s: pi.triangulation_cohort(patients=30, seed=s), methods)
+    assert_near(rates, 0.05, 250 * SCALE)
+
+
+def test_q_stays_under_its_level_with_few_unequal_practices():
+    rates = default_q_rejections(partial(unequal_practices, 20), ["CaT", "PSM", "IV", "DiD"])
+    print("\n", rates.to_dict())
+    assert (rates < 0.05).all()
+
+
 def rejections(result):
     """A pair of twins has no test, and is left out."""
     sets = {"all": None} | {f"CaT, {other}": ["CaT", other] for other in ("PSM", "IV", "CF", "DiD")}
@@ -116,7 +147,7 @@ def study(draw, methods=("CaT", "PSM", "IV", "CF", "DiD")):
 
 
 @pytest.mark.parametrize("cohorts", COHORTS)
-def test_default_q_holds_its_level(cohorts):
+def test_q_holds_its_level_without_a_bootstrap(cohorts):
     found = study(COHORTS[cohorts]).filter(regex="all|,", axis=0)
     assert found.loc["all", "failed"] == 0
     print("\n", found["replicates"].to_dict())

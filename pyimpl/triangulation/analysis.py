@@ -58,8 +58,8 @@ def triangulate(
     The methods are those of Güdemann and others, "Triangulating Instrumental Variable, confounder
     adjustment and Difference-in-Difference methods for comparative effectiveness research in
     observational data". In R they are calls of ``glm``, ``margins`` and ``matchit``. Standard
-    errors and Q cover both stages and clustering, and do not depend on the bootstrap, which
-    serves ``correlation()`` and the published Q. All methods use the same complete rows.
+    errors cover both stages and clustering, and do not depend on the bootstrap, which serves
+    ``heterogeneity()`` and ``correlation()``. All methods use the same complete rows.
 
     Args:
         covariates: Column names, or a formula such as ``"age + ns(bmi, 3)"``.

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.design import checks
-from pyimpl.errors import ArgumentError, DataError, FitError
+from pyimpl.errors import ArgumentError, FitError
 from pyimpl.estimates import Estimates, Inferential
 from pyimpl.resampling.bootstrap import Bootstrap
 from pyimpl.triangulation.cohort import Rows
 from pyimpl.triangulation.heterogeneity import Heterogeneity, chosen_terms, heterogeneity
+from pyimpl.triangulation.influence import effective_clusters
 from pyimpl.triangulation.instruments import WEAK_BELOW
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Triangulation(Inferential):
         populations: For each estimate, whose average effect it is: "all", "treated",
             "untreated" or "matched".
         strengths: For each first stage, its methods, its instrument and its F statistic.
-        bootstrap: The joint bootstrap behind the correlations and the published Q, if one was run.
+        bootstrap: The joint bootstrap behind Q and the correlations, if one was run.
         n, n_dropped: Patients analysed, and those left out for missing values.
         n_matched: Patients in PSM's pairs; 0 without PSM.
         cluster_sizes: Patients in each cluster, if any were given.
@@ -58,21 +59,36 @@ class Triangulation(Inferential):
     def heterogeneity(
         self, methods: Sequence[str] | None = None, *, as_published: bool | None = None
     ) -> Heterogeneity:
-        """Q for any of the estimates, with the covariance behind their standard errors.
+        """Q for any of the estimates, with their covariance in the joint bootstrap.
 
-        Q compares assumptions, so twins count once: it leaves out a control function beside its
-        IV, and PSM beside CaT if over 90% of patients are matched. Twins share their assumptions
-        and nearly all their noise, so Q would detect the least difference of functional form.
+        By default Q compares assumptions, so it leaves out a control function whose IV estimate
+        is present. Those two share their assumptions and nearly all their noise: between them,
+        Q detects the least difference of functional form.
 
-        ``as_published`` chooses equation 9 on the joint bootstrap, with every estimate chosen. By
-        default it follows the analysis.
+        Without a bootstrap, Q takes the covariance behind the standard errors. That cannot compare
+        such twins, nor PSM with CaT if over 90% of patients are matched.
+
+        ``as_published`` chooses equation 9, and by default follows the analysis.
         """
-        published = self.as_published if as_published is None else as_published
+        published = checks.flag(
+            self.as_published if as_published is None else as_published, "as_published"
+        )
+        resampled = published or self.as_published or self.bootstrap is not None
+        twins = _TWINS
+        if not resampled and self.n_matched > _NEARLY_ALL * self.n:
+            twins = twins | {"PSM": "CaT"}
         names = chosen_terms(self.estimates, methods)
-        if not checks.flag(published, "as_published"):
-            names = self._without_twins(names)
-        if published or self.as_published:
-            return heterogeneity(self._with_bootstrap_covariance(names), as_published=published)
+        distinct = [name for name in names if twins.get(name) not in names]
+        if methods is None and not published and len(distinct) > 1:
+            names = distinct
+        if resampled:
+            joint = self._with_bootstrap_covariance(names, published)
+            return heterogeneity(joint, as_published=published)
+        if twin := next((name for name in names if name not in distinct), None):
+            raise ArgumentError(
+                f"{twin} and {twins[twin]} share nearly all their noise, so comparing them needs "
+                "the joint bootstrap; pass replicates to triangulate"
+            )
         return heterogeneity(self.estimates, names)
 
     def correlation(self) -> pd.DataFrame:
@@ -96,24 +112,17 @@ class Triangulation(Inferential):
     def _measure(self) -> str:
         return "Risk difference" if self.binary else "Mean difference"
 
-    def _without_twins(self, names: Sequence[str]) -> list[str]:
-        twins = _TWINS | ({"PSM": "CaT"} if self.n_matched > _NEARLY_ALL * self.n else {})
-        distinct = [name for name in names if twins.get(name) not in names]
-        if len(distinct) < 2:
-            raise DataError(
-                f"{' and '.join(names)} rest on the same assumptions and the same patients, so Q "
-                "has nothing to compare; add a method, or pass as_published=True for the paper's Q"
-            )
-        return distinct
-
-    def _with_bootstrap_covariance(self, names: Sequence[str]) -> Estimates:
-        resampled = self._bootstrap()
-        draws = resampled.draws(names)
+    def _with_bootstrap_covariance(self, names: Sequence[str], published: bool) -> Estimates:
+        draws = self._bootstrap().draws(names)
         draws = draws[np.isfinite(draws).all(axis=1)]
         if len(draws) <= len(names):
             raise FitError(f"{len(draws)} usable resamples cannot compare {len(names)} estimates")
-        df = 1 / (1 / (len(draws) - 1) + 1 / ((resampled.clusters or np.inf) - 1))
-        return Estimates(names, self.estimates.select(names).estimate, np.cov(draws.T), df=df)
+        covariance, noise = np.cov(draws.T), 1 / (len(draws) - 1)
+        if self.cluster_sizes is not None and not published:
+            effective = effective_clusters(self.cluster_sizes)
+            covariance *= effective / (effective - 1)
+            noise += 1 / (effective - 1)
+        return Estimates(names, self.estimates.select(names).estimate, covariance, df=1 / noise)
 
     def _bootstrap(self) -> Bootstrap:
         if self.bootstrap is None:

@@ -90,15 +90,6 @@ def _cases(as_published: bool) -> list[Case]:
     return [Case(name, given) for name, given in inputs.items()]
 
 
-def _tests(result: Any, **conventions: bool) -> dict[str, Any]:
-    """Q under each convention that leaves two estimates to compare."""
-    tests = {}
-    for name, as_published in conventions.items():
-        with contextlib.suppress(pi.errors.DataError):
-            tests[name] = result.heterogeneity(as_published=as_published)
-    return tests
-
-
 def _triangulate(methods: list[str], **call: Any) -> Values:
     """The methods go unnamed where they are the default ones."""
     result = pi.triangulate(
@@ -112,7 +103,8 @@ def _triangulate(methods: list[str], **call: Any) -> Values:
         spread = result.estimates.std_error
         found["correlation"] = result.estimates.covariance / np.outer(spread, spread)
         found["conf_high"] = table["conf_high"]
-        for test in _tests(result, default=False).values() if len(methods) > 1 else ():
+        with contextlib.suppress(pi.errors.ArgumentError):  # No two estimates but twins.
+            test = result.heterogeneity()
             found |= {"q": test.statistic, "p_value": test.p_value}
     return found
 
@@ -138,7 +130,10 @@ def _each_alone(
 def _joint_bootstrap(**call: Any) -> Values:
     result = pi.triangulate(**call)
     assert result.bootstrap is not None
-    tests = _tests(result, equation_9=True, **{"generalised": False} if result.as_published else {})
+    tests = {
+        "equation_9": result.heterogeneity(as_published=True),
+        "generalised": result.heterogeneity(as_published=False),
+    }
     return {
         "draws": result.bootstrap.draws(),
         "correlation": result.correlation().to_numpy(),
@@ -328,7 +323,7 @@ PAIRS = [
             Benchmark(partial(timed_call, cluster="practice", replicates=10, seed=1), [500, 5000])
         ],
         r_call="mahalanobis(estimates, centre, cov(draws))",
-        python_call="pi.triangulate(data, ..., seed=1).heterogeneity(as_published=True)",
+        python_call="pi.triangulate(data, ..., seed=1).heterogeneity()",
     ),
     Pair(
         "triangulate/alone",

@@ -285,12 +285,17 @@ joint_bootstrap <- function(methods, replicates, seed, ...) {
   }))
   q <- c(equation_9 = q_statistic(estimates, cov(draws), published = TRUE))
   p_value <- pchisq(q, length(methods) - 1, lower.tail = FALSE)
-  kept <- without_twins(fits, nrow(setup$data))
-  if (!isFALSE(setup$published) && length(kept) > 1) {
-    freedom <- 1 / (1 / (replicates - 1) + setup$clustered / (length(members) - 1))
-    q[["generalised"]] <- q_statistic(estimates[kept], cov(draws[, kept]))
-    p_value[["generalised"]] <- hotelling_p(q[["generalised"]], length(kept) - 1, freedom)
+  kept <- without_twins(fits, Inf)
+  if (length(kept) < 2) kept <- methods
+  covariance <- cov(draws[, kept])
+  freedom <- replicates - 1
+  if (setup$clustered) {
+    effective <- 1 / sum(proportions(lengths(members))^2)
+    covariance <- covariance * effective / (effective - 1)
+    freedom <- 1 / (1 / freedom + 1 / (effective - 1))
   }
+  q[["generalised"]] <- q_statistic(estimates[kept], covariance)
+  p_value[["generalised"]] <- hotelling_p(q[["generalised"]], length(kept) - 1, freedom)
   list(
     draws = unname(draws), correlation = unname(cor(draws)), q = q, p_value = p_value,
     condition = kappa(cor(draws), exact = TRUE)
