@@ -86,6 +86,7 @@ _ON_MIXED = {
     "sequences": "y ~ cut(x, seq(-4, 4, length.out = 4)) + cut(k, 5:-1) "
     "+ cut(dose, seq(0, 10.1, 2.5))",
     "equal-intervals": "y ~ cut(year, 3, right = FALSE) + cut(x, 2) + cut(dose, 4, labels = FALSE)",
+    "equal-intervals-in-full": "y ~ 0 + cut(year, 2, dig.lab = 8)",
     "closed-ends": "y ~ cut(k, 0:3, include.lowest = TRUE) + cut(k, c(0, 2, 3), right = FALSE, "
     "include.lowest = TRUE, ordered_result = TRUE)",
     "interval-labels": "y ~ 0 + cut(x, c(-Inf, 0, Inf)) + cut(year, c(1989, 2001.5, 2002, 2020)) "

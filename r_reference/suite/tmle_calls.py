@@ -83,7 +83,7 @@ def _as_r(like_r: bool) -> Values:
     return {"like_r": True} if like_r else {}
 
 
-def _tmle(
+def fitted_tmle(
     data: pd.DataFrame, covariates: Any, columns: Values, options: Values, seed: Any, like_r: bool
 ) -> Any:
     arguments: dict[str, Any] = {"a": None} | _arguments(data, columns, options)
@@ -110,14 +110,14 @@ def _estimates(fit: Any) -> dict[str, Any]:
 
 def tmle_estimates(like_r: bool = False, **given: Any) -> Values:
     """The call as a user makes it, down to the table."""
-    fit = _tmle(**given, like_r=like_r)
+    fit = fitted_tmle(**given, like_r=like_r)
     fit.tidy()
     return _estimates(fit)
 
 
 def tmle_in_full(seed: int, **given: Any) -> Values:
     stream = pi.RStream(int(seed))
-    fit = _tmle(**given, seed=stream, like_r=True)
+    fit = fitted_tmle(**given, seed=stream, like_r=True)
     limits = ["conf_low", "conf_high"]
     found = {
         "limits": _by_term(fit, fit.tidy()[limits].to_numpy()),
@@ -138,7 +138,7 @@ def tmle_in_full(seed: int, **given: Any) -> Values:
 
 
 def tmle_by_default(**given: Any) -> Values:
-    fit = _tmle(**given, like_r=False)
+    fit = fitted_tmle(**given, like_r=False)
     return {
         "estimate": _estimates(fit)["estimate"],
         "covariance": fit.estimates.covariance,
@@ -150,12 +150,12 @@ def tmle_by_default(**given: Any) -> Values:
 
 def tmle_direct(seed: int, **given: Any) -> Values:
     stream = pi.RStream(int(seed))
-    fit = _tmle(**given, seed=stream, like_r=True)
+    fit = fitted_tmle(**given, seed=stream, like_r=True)
     return _estimates(fit) | {"next_uniform": stream.runif(1)[0]}
 
 
 def tmle_over_seeds(seeds: Any, **given: Any) -> Values:
-    runs = [_tmle(**given, seed=int(seed), like_r=True).estimates for seed in seeds]
+    runs = [fitted_tmle(**given, seed=int(seed), like_r=True).estimates for seed in seeds]
     names = [*runs[0].names, *(f"SE of {name}" for name in runs[0].names)]
     means = np.mean([[*run.estimate, *run.std_error] for run in runs], axis=0)
     return {"mean": pd.Series(means, names)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 
 from r_reference import Benchmark, Close, Exact, Pair
@@ -12,7 +13,7 @@ from r_reference.pairs import Values
 from r_reference.strategies import seeds
 from r_reference.suite import tmle_calls as calls
 from r_reference.suite.common import tool
-from r_reference.suite.tmle import BINARY, CONDITIONS, CONTINUOUS, FORMULAS, NUMBERS
+from r_reference.suite.tmle import BINARY, CONDITIONS, CONTINUOUS, FORMULAS, LEGACY, NUMBERS
 
 
 def _analysis(
@@ -37,6 +38,7 @@ def _analysis(
     return calls.inputs(data, NUMBERS[:2], columns, seed, family=family, **FORMULAS, **options)
 
 
+_SPARSE: dict[str, Any] = {"binary": False, "unobserved": 0, "apart": True, "cvqinit": False}
 _ONES = [0, 1, 7, 50, 93, 99, 100]
 
 
@@ -49,7 +51,58 @@ def _folds(sizes: Any, ones: Any) -> Values:
     }
 
 
+def _choices(**given: Any) -> Values:
+    fit = calls.fitted_tmle(**given, like_r=True)
+    weights = fit.ensemble_weights().to_numpy().ravel(order="F")
+    return {"retained": " ".join(fit.w_retained)} | ({"weights": weights} if len(weights) else {})
+
+
+def _with_ensembles(n: int, seed: int = 1) -> Values:
+    options = calls.libraries(["SL.mean", "SL.glm"]) | LEGACY | {"evalatt": False}
+    return calls.inputs(calls.study(seed, n, unobserved=0.25), NUMBERS, CONTINUOUS, seed, **options)
+
+
+def _automated(covariates: int) -> Values:
+    """Eight treated rows count as 40, so prescreening starts at ten covariates."""
+    names = [f"v{number}" for number in range(covariates)]
+    data = pd.DataFrame(np.random.RandomState(1).normal(size=(60, covariates)), columns=names)
+    data = data.assign(y=data["v0"] + np.sin(np.arange(60)), a=1.0 * (np.arange(60) < 8)).round(2)
+    columns = {"y": "y", "a": "a", "q": ["q0", "q1"], "g1w": "g"}
+    data = data.assign(q0=0.0, q1=0.1, g=0.15)
+    return calls.inputs(data, names, columns, automate=True, evalatt=False)
+
+
 PAIRS = [
+    Pair(
+        "tmle/choices",
+        _choices,
+        tool(
+            """function(...) {
+              fit <- call_tmle(...)
+              models <- Filter(function(model) grepl("SuperLearner", model$type),
+                               fit[c("Qinit", "g", "g.Delta")])
+              found <- list(retained = paste(fit$W.retained, collapse = " "))
+              found$weights <- unname(unlist(lapply(models, `[[`, "coef")))
+              found
+            }""",
+            "tmle.R",
+        ),
+        {
+            "weights": Close(1e-8, 1e-8, reason="the same fits, and weights that sum to 1"),
+            "retained": Exact("the same covariates pass the lasso"),
+        },
+        cases=lambda: {
+            "ensembles": _with_ensembles(150),
+            "nine-covariates": _automated(9),
+            "ten-covariates": _automated(10),
+        },
+        strategy=st.builds(_with_ensembles, st.integers(120, 200), seeds()),
+        recorded_examples=0,
+        packages=["tmle", "SuperLearner", "glmnet"],
+        conditions=CONDITIONS,
+        r_call="fit <- tmle(y, a, w, ...); fit$g$coef; fit$W.retained",
+        python_call="fit = pi.tmle(y, a, w); fit.ensemble_weights(); fit.w_retained",
+    ),
     Pair(
         "tmle/automatic-folds",
         _folds,
@@ -92,9 +145,9 @@ PAIRS = [
             "linear": _analysis(
                 100, 6, binary=False, unobserved=0, fluctuation="linear", gbound=0.3
             ),
-            "few-comparators": _analysis(
-                32, 7, binary=False, unobserved=0, apart=True, cvqinit=False
-            ),
+            "few-comparators": _analysis(32, 7, **_SPARSE),
+            "ten-comparators": _analysis(36, 10, **_SPARSE),
+            "eleven-comparators": _analysis(44, 1, **_SPARSE),
         },
         strategy=st.builds(
             _analysis,

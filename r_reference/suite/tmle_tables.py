@@ -142,7 +142,7 @@ def _compare(
         data,
         outcome="Y",
         treatment="Z",
-        covariates=list(for_outcome),
+        covariates=for_outcome if isinstance(for_outcome, str) else list(for_outcome),
         treatment_covariates=list(for_score),
         libraries={"TMLE": list(library)},
         seed=int(seed),
@@ -209,6 +209,7 @@ PAIRS = [
         {"counts": Exact("counts"), "*": _SAME_FITS},
         cases=lambda: {
             "complete": _to_compare(150),
+            "one-name": _to_compare(150, 4) | {"for_outcome": "age"},
             "imputed": _to_compare(150, 2, {"x": 1, "age": 4, "Z": 1}, m=2, caliper=0.3),
             "as-published": _to_compare(150, 3, {"age": 3}, as_published=True),
         },
