@@ -173,8 +173,9 @@ def log_likelihood(
             spread = np.log(2 * np.pi * np.mean(weights * (y - mu) ** 2))
         return float(np.log(weights).sum() - len(y) * (spread + 1)) / 2
     if family.name == "poisson":
-        if not are_whole(y, 1e-7):
+        if not are_counts(y):
             return -np.inf
+        y = np.rint(y)
         return float(weights @ (special.xlogy(y, mu) - mu - special.gammaln(y + 1)))
     if family.name in ("Gamma", "inverse.gaussian"):
         return _positive_log_likelihood(family.code, y, mu, weights)
@@ -200,6 +201,13 @@ def _positive_log_likelihood(code: int, y: Floats, mu: Floats, weights: Floats) 
         return float(
             weights @ (shape * np.log(scaled) - scaled - np.log(y) - special.gammaln(shape))
         )
+
+
+def are_counts(values: Floats) -> bool:
+    """Whether every value is whole as R's ``dpois`` judges it, to nine digits."""
+    return are_whole(values, 0.0) or bool(
+        (np.abs(values - np.rint(values)) <= 1e-9 * np.maximum(values, 1)).all()
+    )
 
 
 def are_whole(values: Floats, tolerance: float) -> bool:

@@ -16,7 +16,7 @@ from pyimpl.design.matrix import Design
 from pyimpl.design.subsets import design_of_subset
 from pyimpl.errors import ConvergenceWarning, DataError, DataWarning, FitError, SeparationWarning
 from pyimpl.estimates import Estimates, Floats, frozen
-from pyimpl.models.families import Family, are_whole, as_family, prepare_response
+from pyimpl.models.families import Family, are_counts, are_whole, as_family, prepare_response
 from pyimpl.models.fits import GlmFit, LmFit
 from pyimpl.models.irls import CONVERGED, FAILED, NOT_CONVERGED, IrlsFit, fit_arrays
 from pyimpl.models.links import (
@@ -294,7 +294,7 @@ def climb(iterate: Callable[..., IrlsFit], runaway: IrlsFit) -> IrlsFit:
 
 def _has_whole_counts(fit: GlmFit) -> bool:
     if fit.family.code != BINOMIAL:
-        return are_whole(fit.y, 1e-7)
+        return are_counts(fit.y)
     if fit.trials is not None:
         return are_whole(fit.design.response, 1e-3)
     if "weights" in fit.design.extras:

@@ -298,6 +298,10 @@ PAIRS = [
                 "no-intercept": model("ftv ~ 0 + smoke + lwt", BIRTHWT, "poisson"),
                 "fractions": model("time ~ z", cohort(1, 20), "poisson"),
                 "nearly-whole": model("I(count + 1e-12) ~ z", cohort(1, 20), "poisson"),
+                "barely-whole": model(
+                    "I(count * (1 + 7e-10) + 2e-10) ~ z", cohort(1, 20), "poisson"
+                ),
+                "barely-fractional": model("I(count + 1.1e-9) ~ z", cohort(1, 20), "poisson"),
                 "constant": model("I(0 * z + 2) ~ 1", cohort(1, 20), "poisson"),
                 "negative": model("I(ftv - 1) ~ smoke", BIRTHWT, "poisson"),
             }
