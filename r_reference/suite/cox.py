@@ -193,6 +193,7 @@ def _prediction_cases() -> list[Case]:
     few = data.head(30)
     shifted = model(_RIGHT + "z + strata(flag) + offset(time)", few, type="lp", se_fit=False)
     shifted |= {"newdata": shifted["data"].head(5), "like_r": False}
+    partly_centred = model(_RIGHT + "z + treat + offset(time)", few, type="lp", se_fit=False)
     crossed = model(_RIGHT + "z + strata(flag) + strata(treat)", few, weights="w", like_r=True)
     crossed |= {"newdata": crossed["data"].head(8).assign(z=0.5)}
     lung = _LUNG | {"na_action": "exclude", "like_r": True}
@@ -209,6 +210,7 @@ def _prediction_cases() -> list[Case]:
             for reference in ("strata", "sample", "zero")
         ),
         Case("offset-with-error", shifted | {"reference": "sample", "se_fit": True}),
+        Case("offset-zero-with-indicator", partly_centred | {"reference": "zero"}),
         Case("offset-like-r", offset | {"type": "expected", "se_fit": False, "like_r": True}),
         Case("new-strata", crossed | {"type": "lp"}),
         Case("new-strata-expected", crossed | {"type": "expected"}),

@@ -123,6 +123,7 @@ PAIRS = [
                 ("paper", 0.586, 0.055),
                 ("near-one", 0.99, -0.1),
                 ("outcome-near-one", -0.1, 0.99),
+                ("barely-feasible", 0.4, -0.951),
                 ("infeasible", 0.9, 0.9),
             ]
         ]

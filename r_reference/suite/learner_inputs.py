@@ -164,6 +164,16 @@ def varied(id: str, name: str, family: str, shape: Options | None = None, **opti
     return lambda: Case(id, simulated(name, family=family, options=options, **chosen))
 
 
+def beyond_strong_rule() -> Case:
+    """So many correlated columns that one which the strong rule sets aside must enter after all."""
+    random = np.random.RandomState(205)
+    x = (random.normal(size=(72, 3)) @ random.normal(size=(3, 12))).round(1)
+    x += 0.3 * random.normal(size=x.shape).round(1)
+    y = random.logistic(size=72) < 3 * (x[:, 0] - x[:, 1] + x[:, 2] - x[:, 3]) / x.std()
+    frame = pd.DataFrame(x.round(2)).add_prefix("v")
+    return Case("beyond-strong-rule", held_out("SL.glmnet", y, frame, "binomial", {"nfolds": 4}))
+
+
 def many_values() -> Case:
     """A spline's knots grow by another rule at 200, 800 and 3,200 distinct values."""
     k = np.arange(3300.0) * 7 % 3301

@@ -345,6 +345,7 @@ PAIRS = [
             {},
             given.varied("net", *_LASSO, "binomial", alpha=0.5),
             given.copied_column,
+            given.beyond_strong_rule,
             given.varied("one-error", *_LASSO, "gaussian", {"weighting": "zeros"}, usemin=False),
             given.varied(
                 "tiny-folds",

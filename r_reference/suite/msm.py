@@ -58,8 +58,8 @@ def histories(
     return rows
 
 
-def _pipeline(rows: Any, in_steps: bool = False, **options: Any) -> Values:
-    """``in_steps`` gives the rows in reverse with named doses, and fits the weights first."""
+def _pipeline(rows: Any, in_steps: str | None = None, **options: Any) -> Values:
+    """``in_steps`` gives the rows in another order with named doses, and fits the weights first."""
     if isinstance(rows, int):
         rows = pi.simulate_point_process(rows, seed=3)
     if in_steps:
@@ -67,7 +67,8 @@ def _pipeline(rows: Any, in_steps: bool = False, **options: Any) -> Values:
         for column in ("dose", "new_dose"):
             rows = rows.assign(**{column: pd.Categorical.from_codes(rows[column], dtype=names)})
         terms = options.pop("confounders").split(" + ")
-        rows = pi.point_process_weights(pi.as_cohort(rows.iloc[::-1]), confounders=terms)
+        rows = rows.iloc[::-1] if in_steps == "reversed" else rows.sort_values("start")
+        rows = pi.point_process_weights(pi.as_cohort(rows), confounders=terms)
     fit = pi.msm_coxph(rows, **options)
     means = {"mean_weights": fit.mean_weights, "mean_weight": fit.mean_weight}
     return {**hazard_ratio_table(fit), **means}
@@ -128,7 +129,10 @@ def _pipeline_cases() -> list[Case]:
             "a-million-weights",
             {"rows": 1650, "confounders": "x", "weighting": "truncated", "xi": 1},
         ),
-        Case("in-steps", {"rows": histories(4), "confounders": "x + z", "in_steps": True}),
+        *(
+            Case(name, {"rows": histories(4), "confounders": "x + z", "in_steps": order})
+            for name, order in [("in-steps", "reversed"), ("subjects-interleaved", "by time")]
+        ),
         Case("every-feature", mixed | {"dose_terms": "bs(stop, df = 3)"}),
         Case("truncated-per-risk-set", mixed | {"weighting": "truncated", "per_risk_set": True}),
         Case("projected", mixed | {"weighting": "projected", "xi": 50.0}),

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import pyimpl as pi
-from r_reference import Benchmark, Case, Close, Pair
+from r_reference import Benchmark, Case, Close, Exact, Pair
 from r_reference.pairs import Values
 from r_reference.strategies import seeds
 from r_reference.suite.common import tool
@@ -52,6 +52,22 @@ _SOLVER_REPORT = ["status", "spread"]
 # g is relative once the objective passes 1. At ECOS's default of 1e-8, which the named cases keep,
 # the largest error in 3,600 random problems was 1.1e-4. At this gap it was 1.8e-6.
 _ECOS_GAP = 1e-12
+
+
+def _pooled_ranks(logs: Any, times: int, ranks: Any) -> Values:
+    """Each subject keeps one weight through all the risk sets."""
+    from pyimpl.msm.paths import Stretches
+    from pyimpl.msm.tempering import _order_statistics
+
+    rows = np.arange(len(logs))
+    first, last = np.zeros_like(rows), np.full_like(rows, times)
+    stretches = Stretches(np.arange(times), np.ones((1, times)), rows, first, last, logs[None])
+    return {"logs": _order_statistics(stretches, np.asarray(ranks, np.int64))}
+
+
+def _to_rank(seed: int, decimals: int) -> Values:
+    logs = np.random.RandomState(seed).normal(size=200).round(decimals)
+    return {"logs": logs, "times": 6000, "ranks": np.arange(0.0, 1_200_000, 5999)}
 
 
 def _grouped(seed: int, n: int, **options: Any) -> Values:
@@ -115,6 +131,17 @@ PAIRS = [
         r_call="solve(Problem(Minimize(p_norm(w - u, 2)), list(sum_squares(u - mean(w)) <= xi, "
         'u >= 0)), solver = "SCS")',
         python_call="pi.optimal_weights(w, xi=0.001)",
+    ),
+    Pair(
+        "optimal-weights/pooled-ranks",
+        _pooled_ranks,
+        "list(logs = sort(rep(logs, times))[ranks + 1])",
+        Exact("values are chosen, not computed"),
+        cases=lambda: {"tied": _to_rank(1, 1), "distinct": _to_rank(2, 4)},
+        strategy=st.builds(_to_rank, seeds(), st.integers(0, 4)),
+        recorded_examples=0,
+        r_call="sort(weights)[ranks], over more than a million weights",
+        python_call='the deciles within pi.msm_coxph(rows, confounders="x", weighting="truncated")',
     ),
     Pair(
         "optimal-weights/grouped",

@@ -177,6 +177,14 @@ def _by_default(name: str, outcome: str, family: str, **more: Any) -> Case:
     return Case(name, given | more | {"in_r": {"outcome": f"{outcome} ~ treat", "family": family}})
 
 
+def _nearly_certain(name: str, outcome: str) -> Case:
+    """Seven of eight in each arm, so that confidence limits reach the ends of their ranges."""
+    row = np.arange(16)
+    data = pd.DataFrame({"treat": 1.0 * (row < 8), "x": row % 5.0, "y": 1.0 * (row % 8 > 0)})
+    given = {"formula": "treat ~ x", "data": data, "weighting": {"estimand": "ATE"}}
+    return Case(name, given | {"outcome": f"I({outcome}) ~ treat", "family": "quasibinomial()"})
+
+
 def _score_beside_a_namesake() -> Case:
     data = STUDY[["treat", "x", "flag"]]
     given = {"formula": "treat ~ x", "outcome": "flag ~ treat", "family": "quasibinomial()"}
@@ -291,6 +299,8 @@ _PAIRS = [
             _employment(
                 "offset", "treat + offset(treat * educ / 20)", weighting={"estimand": "ATE"}
             ),
+            _nearly_certain("nearly-all-gain", "y == treat"),
+            _nearly_certain("nearly-all-lose", "y != treat"),
             _by_default("binary-by-name", "old", "quasibinomial()", weighting={"estimand": "ATE"}),
             _by_default(
                 "number-by-name", "age", "gaussian()", matching={"estimand": "ATC", "replace": True}

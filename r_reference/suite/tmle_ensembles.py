@@ -176,7 +176,16 @@ PAIRS = [
                 family="binomial",
                 method="method.NNloglik",
                 sl_library=["SL.mean", *THREE[::2]],
-            )
+            ),
+            case(
+                "leaves-of-ones",
+                cohort(3, 120).assign(y=lambda rows: np.maximum(rows["y"], rows["z"] > 0)),
+                ["x", "z"],
+                {"y": "y"},
+                family="binomial",
+                method="method.NNloglik",
+                sl_library=["SL.glm", "SL.rpart"],
+            ),
         ],
         strategy=_ensembles(likelihood=True),
         recorded_examples=2,
@@ -186,7 +195,7 @@ PAIRS = [
                 (200, 20_000),
             )
         ],
-        packages=["SuperLearner"],
+        packages=["SuperLearner", "rpart"],
         conditions=_CONDITIONS,
         r_call="SuperLearner(y, x, family = binomial, SL.library = lib, "
         'method = "method.NNloglik")',

@@ -83,6 +83,7 @@ def _cases(as_published: bool) -> list[Case]:
                 practice_cohort(6, common=True), METHODS[1:], family="gaussian"
             ),
             "other-score": call(practice_cohort(7), METHODS[1:4], matching_covariates=["w0", "w1"]),
+            "no-prior-covariates": call(practice_cohort(7), ["DiD"], prior_covariates=[]),
             "instrument-fixes-treatment": call(one_sided, ["IV"]),
             "fifty-clusters": call(practice_cohort(8, practices=50), ["CaT"], cluster="practice"),
             "fewer-clusters": call(practice_cohort(8, practices=49), ["CaT"], cluster="practice"),
