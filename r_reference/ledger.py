@@ -26,7 +26,8 @@ class Discrepancy:
     ``when`` holds. With a ``bound`` it covers numbers that differ by no more than that; without
     one, only differences that have no size. In a table, outputs and witness are cells, written
     ``row | column``. ``by_rounding`` says that last bits decide whether the witness differs, so
-    that on another processor it may agree.
+    that on another processor it may agree. ``in_long_run`` says that only a longer run of a table
+    than its default shows the difference.
     """
 
     id: str
@@ -39,6 +40,7 @@ class Discrepancy:
     cases: Sequence[str] = ()
     when: str = ""
     by_rounding: bool = False
+    in_long_run: bool = False
 
     def concerns(
         self, comparison: Comparison, *, in_table: bool, beside: Collection[str] = ()
@@ -101,9 +103,8 @@ def _entry(number: int, written: dict[str, Any]) -> Discrepancy:
         )
     refuse_unless(written.get("outputs"), "outputs must name at least one output")
     refuse_unless(written.get("right") in _SIDES, f"right must be one of {', '.join(_SIDES)}")
-    refuse_unless(
-        isinstance(written.get("by_rounding", False), bool), "by_rounding is true or false"
-    )
+    for key in ("by_rounding", "in_long_run"):
+        refuse_unless(isinstance(written.get(key, False), bool), f"{key} is true or false")
     refuse_unless(isinstance(written.get("when", ""), str), "when must name one situation")
     bound = written.get("bound", {})
     refuse_unless(
@@ -154,7 +155,7 @@ def unwitnessed(
         witnesses = [c for c in comparisons if is_witness(entry.witness, c, in_table=in_table)]
         if not witnesses:
             faults.append(f"ledger entry {entry.id}: there is no witness {entry.witness!r}")
-        elif not entry.by_rounding and not any(
+        elif not (entry.by_rounding or (in_table and entry.in_long_run)) and not any(
             entry.id in c.discrepancies
             or (c.verdict is Verdict.DIFFERS and entry.concerns(c, in_table=in_table))
             for c in witnesses

@@ -211,6 +211,11 @@ def test_fuzzing_shrinks_a_failure_and_recording_keeps_it(suite, r, tmp_path):
     assert_caught(verify(suite, pair), case.id)
 
 
+def test_a_pair_has_no_long_run_to_excuse_its_witness(suite):
+    write_ledger(suite, in_long_run="true")
+    assert_caught(verify(suite, PAIR), "no longer differs")
+
+
 def test_a_witness_that_turns_on_rounding_may_agree_but_not_go(suite):
     write_ledger(suite, by_rounding="true")
     assert verify(suite, PAIR).verdict is Verdict.AGREES

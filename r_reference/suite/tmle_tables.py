@@ -196,7 +196,7 @@ PAIRS = [
         tool("study_replicate", "tmle_study.R"),
         {"truth": Close(1e-9, reason="two rules of quadrature"), "*": _SAME_FITS},
         cases={f"scenario-{number}": _scenario(number) for number in range(1, 5)}
-        | {"at-random": _scenario(1, "MAR")},
+        | {"at-random": _scenario(1, "MAR"), "wild-replicate": _scenario(2, seed=1705377702)},
         strategy=st.builds(_scenario, st.just(1), st.sampled_from(["MNAR", "MAR"]), seeds()),
         r_call="rbinom, rnorm, ampute, glm, matchit, svyglm and tmle, one after another",
         python_call="pyimpl.studies.tmle_study.simulate(SCENARIOS[1], seed=1)",
