@@ -61,7 +61,7 @@ def _pooled_ranks(logs: Any, times: int, ranks: Any) -> Values:
 
     rows = np.arange(len(logs))
     first, last = np.zeros_like(rows), np.full_like(rows, times)
-    stretches = Stretches(np.arange(times), np.ones((1, times)), rows, first, last, logs[None])
+    stretches = Stretches(np.zeros(times), np.ones((1, times)), rows, first, last, logs[None])
     return {"logs": _order_statistics(stretches, np.asarray(ranks, np.int64))}
 
 

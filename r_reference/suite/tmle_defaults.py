@@ -66,7 +66,9 @@ def _automated(covariates: int) -> Values:
     """Eight treated rows count as 40, so prescreening starts at ten covariates."""
     names = [f"v{number}" for number in range(covariates)]
     data = pd.DataFrame(np.random.RandomState(1).normal(size=(60, covariates)), columns=names)
-    data = data.assign(y=data["v0"] + np.sin(np.arange(60)), a=1.0 * (np.arange(60) < 8)).round(2)
+    data = data.assign(
+        y=data["v0"] + np.cos(np.arange(60) ** 2), a=1.0 * (np.arange(60) < 8)
+    ).round(2)
     columns = {"y": "y", "a": "a", "q": ["q0", "q1"], "g1w": "g"}
     data = data.assign(q0=0.0, q1=0.1, g=0.15)
     return calls.inputs(data, names, columns, automate=True, evalatt=False)

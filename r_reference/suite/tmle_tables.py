@@ -209,7 +209,7 @@ PAIRS = [
         {"counts": Exact("counts"), "*": _SAME_FITS},
         cases=lambda: {
             "complete": _to_compare(150),
-            "one-name": _to_compare(150, 4) | {"for_outcome": "age"},
+            "one-name": {**_to_compare(150, 4), "for_outcome": "age"},
             "imputed": _to_compare(150, 2, {"x": 1, "age": 4, "Z": 1}, m=2, caliper=0.3),
             "as-published": _to_compare(150, 3, {"age": 3}, as_published=True),
         },
