@@ -130,10 +130,9 @@ def test_q_stays_under_its_level_with_few_unequal_practices():
 def rejections(result):
     """A pair of twins has no test, and is left out."""
     sets = {"all": None} | {f"CaT, {other}": ["CaT", other] for other in ("PSM", "IV", "CF", "DiD")}
-    return {
-        name: lambda methods=methods: result.heterogeneity(methods).p_value < 0.05
-        for name, methods in sets.items()
-    }
+    if result.n_matched > 0.9 * result.n:
+        del sets["CaT, PSM"]
+    return {name: result.heterogeneity(methods).p_value < 0.05 for name, methods in sets.items()}
 
 
 @cache

@@ -50,8 +50,8 @@ simulation_study <- function(replicates, seed, streams, truth, level = 0.95, nul
   half <- qt((1 + level) / 2, found[, 3, ]) * found[, 2, ]
   low <- reported(found[, 1, ] - half)
   high <- reported(found[, 1, ] + half)
-  low["mean", ] <- pmax(low["mean", ], -0.75)
-  high["mean", ] <- pmin(high["mean", ], 1.25)
+  low["mean", ] <- pmin(pmax(low["mean", ], -0.75), 1.25)
+  high["mean", ] <- pmin(pmax(high["mean", ], -0.75), 1.25)
   b <- if (log) found[, 1, ] else reported(found[, 1, ])
   truth <- unlist(truth)[terms]
   centre <- replace(truth, is_ratio & log, base::log(truth[is_ratio]))
