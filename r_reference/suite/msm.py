@@ -265,7 +265,7 @@ PAIRS = [
         tool("study_replicate", *_TOOLS),
         _FIT,
         cases={f"scenario-{k}": {"scenario": k, "seed": k} for k in (1, 2)}
-        | {"separated": {"scenario": 1, "seed": 3}},
+        | {"separated": {"scenario": 1, "seed": 3}, "runaway": {"scenario": 1, "seed": 2662}},
         situations={"a coefficient runs off": lambda _, r: np.abs(r["coefficients"]).max() > 100},
         strategy=st.fixed_dictionaries({"scenario": st.sampled_from([1, 2]), "seed": seeds()}),
         recorded_examples=0,
