@@ -274,3 +274,23 @@ def test_a_quick_run_says_that_it_is_one(tmp_path):
     assert reproduce(Suite(tmp_path), table).notes == []
     (note,) = reproduce(Suite(tmp_path), table, TableRun(replicates=2)).notes
     assert "Not the published run: --replicates 2" in note
+
+
+PRIVATE = """
+from pathlib import Path
+from r_reference import Computed, Table, Unavailable
+
+test_tables = [
+    Table(name, title="", published=Path("1.csv"), compute=lambda run, cell=cell: {("a", "sd"): cell})
+    for name, cell in [("open", Computed(1.0)), ("private", Unavailable("patients' records"))]
+]
+"""
+
+
+def test_a_table_that_nobody_can_recompute_fails_a_report_only_if_asked_for(rparity, project):
+    (project / "1.csv").write_text("row,column,published\na,sd,1.00\n")
+    (project / "paper.py").write_text(PRIVATE)
+    finished = rparity("report", "--suite", "paper.py")
+    assert finished.status == 0
+    assert "1 agrees, 0 known, 0 differs, 1 not run" in finished.text
+    assert rparity("report", "--suite", "paper.py", "--table", "private").status == 1

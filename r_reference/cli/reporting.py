@@ -73,10 +73,13 @@ def report(
 
 
 def _run_now(references: list[str], patterns: list[str]) -> tuple[Run, list[Check]]:
-    """Every pair and quick table, and apart from them the simulations that were not asked for."""
+    """Every pair and quick table, and apart from them what was not asked for and did not run.
+
+    That is the simulations, and the tables whose every cell is declared ``Unavailable``.
+    """
     from r_reference.discovery import load_suites
     from r_reference.reproduce import reproduce
-    from r_reference.results import Run
+    from r_reference.results import Run, Verdict
     from r_reference.suites import select
     from r_reference.tables import Table
     from r_reference.verify import verify
@@ -89,7 +92,9 @@ def _run_now(references: list[str], patterns: list[str]) -> tuple[Run, list[Chec
         if not isinstance(item, Table):
             checks.append(verify(suite, item))
         elif item.name in asked or not item.simulated:
-            checks.append(reproduce(suite, item))
+            check = reproduce(suite, item)
+            private = check.comparisons and check.verdict is Verdict.NOT_RUN
+            (unselected if private and item.name not in asked else checks).append(check)
         else:
             reason = f"a simulation, which runs with --table {item.name}"
             unselected.append(suite.check(item, not_run=reason))
