@@ -87,7 +87,8 @@ def _run_now(references: list[str], patterns: list[str]) -> tuple[Run, list[Chec
     suites = load_suites(references)
     asked = {table.name for _, table in select(suites, Table, patterns)} if patterns else set()
     items = [(suite, item) for suite in suites for item in suite.items]
-    checks, unselected = [], []
+    checks: list[Check] = []
+    unselected: list[Check] = []
     for suite, item in with_progress(items, [item.name for _, item in items]):
         if not isinstance(item, Table):
             checks.append(verify(suite, item))
